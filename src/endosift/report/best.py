@@ -1,0 +1,57 @@
+"""Choose the best frames of a recording of unknown length, in bounded memory."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from endosift.geometry.view import View
+from endosift.pipeline.results import FrameResult
+
+_STRETCHES = 12
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    merit: float
+    result: FrameResult
+    view: View
+
+
+class BestFrames:
+    """Keeps the best informative frame of each class in each of a few stretches of time."""
+
+    def __init__(self) -> None:
+        self._span = 1
+        self._candidates: dict[tuple[int, str | None], _Candidate] = {}
+
+    def add(self, result: FrameResult, view: View) -> None:
+        """Consider the next distinct frame."""
+        if result.quality != "informative":
+            return
+        while result.frame >= self._span * _STRETCHES:
+            self._span *= 2
+            earlier, self._candidates = self._candidates, {}
+            for candidate in earlier.values():
+                self._offer(candidate)
+        self._offer(_Candidate(_merit(result), result, view))
+
+    def choose(self, count: int) -> list[tuple[FrameResult, View]]:
+        """Return up to `count` frames in time order; classes take turns, then stretches do."""
+        left, chosen = dict(self._candidates), []
+        stretches: Counter[int] = Counter()
+        classes: Counter[str | None] = Counter()
+        while left and len(chosen) < count:
+            key = min(left, key=lambda k: (classes[k[1]], stretches[k[0]], -left[k].merit))
+            stretches[key[0]] += 1
+            classes[key[1]] += 1
+            chosen.append(left.pop(key))
+        return [(c.result, c.view) for c in sorted(chosen, key=lambda c: c.result.frame)]
+
+    def _offer(self, candidate: _Candidate) -> None:
+        key = (candidate.result.frame // self._span, candidate.result.tissue)
+        if key not in self._candidates or candidate.merit > self._candidates[key].merit:
+            self._candidates[key] = candidate
+
+
+def _merit(result: FrameResult) -> float:
+    flaw = max(result.noise_score or 0.0, result.motion_score or 0.0)
+    return (result.confidence or 0.0) - flaw - bool(result.review) - bool(result.uncertain)

@@ -1,0 +1,26 @@
+"""Colours that colour-blind readers can tell apart (Okabe and Ito's, then Paul Tol's)."""
+
+from collections.abc import Iterable
+from itertools import cycle
+
+QUALITY_COLOURS = {
+    "informative": "#009E73",
+    "noise": "#39414F",
+    "motion": "#E69F00",
+    "dropped": "#C3C9D2",
+}
+CLASS_COLOURS = (
+    "#0072B2",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#332288",
+    "#DDCC77",
+    "#882255",
+    "#999933",
+)
+
+
+def class_colours(classes: Iterable[str]) -> dict[str, str]:
+    """Give each class a colour, in the order given; they repeat after eight."""
+    return dict(zip(classes, cycle(CLASS_COLOURS)))

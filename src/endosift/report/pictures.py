@@ -1,0 +1,31 @@
+"""Encode the pictures that pages show."""
+
+import math
+
+import cv2
+import numpy as np
+
+from endosift._types import Array
+
+
+def jpeg(image: Array, quality: int = 75) -> bytes:
+    """Encode an 8-bit picture as JPEG."""
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
+
+
+def png(image: Array) -> bytes:
+    """Encode an 8-bit picture as PNG; colour is in OpenCV's order, blue first."""
+    return cv2.imencode(".png", image)[1].tobytes()
+
+
+def decode(content: bytes) -> Array:
+    """Decode a grey picture that this module encoded."""
+    return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE))
+
+
+def shrink(image: Array, side: int) -> Array:
+    """Shrink a picture to fit a square, by a whole factor since that is several times faster."""
+    factor = min(math.ceil(max(image.shape) / side), *image.shape[:2])
+    if factor == 1:
+        return image
+    return cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)

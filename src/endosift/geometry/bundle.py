@@ -1,0 +1,221 @@
+"""A fibre bundle: where its cores lie, and how to read and reconstruct its raw frames."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from endosift._types import Array, Mask
+from endosift.errors import InputError
+from endosift.geometry.grid import Grid
+from endosift.geometry.mesh import Mesh
+from endosift.geometry.sampling import Sampler, read_only
+from endosift.geometry.sectors import Sectors, divide_rings
+
+LARGEST_GRID = 8192
+
+
+@dataclass(frozen=True)
+class Response:
+    """What a flat field tells about each core. A core's value is (reading - dark) x gain.
+
+    Attributes
+    ----------
+    shape : (height, width)
+        Of the raw frames.
+    window : int
+        The side in pixels of the square that is averaged for a reading.
+    dark, gain : (n,) float32 arrays
+        The gain brings each core's flat-field reading to that of the median core.
+    dead : (m, 2) array
+        Where the cores lie that were left out for carrying too little light.
+    """
+
+    shape: tuple[int, int]
+    window: int
+    dark: Array
+    gain: Array
+    dead: Array
+
+
+@dataclass(frozen=True)
+class _Camera:
+    shape: tuple[int, int]
+    window: int
+
+
+class Bundle:
+    """The cores of a fibre bundle, as a camera sees them.
+
+    Tables for sampling, reconstruction and SILBP are built on first use and kept.
+
+    Parameters
+    ----------
+    centres : (n, 2) array
+        Each core's x and y in pixels, with (0, 0) the centre of the frame's first pixel.
+    response : Response, optional
+        Corrections for each core. Without them `sample` interpolates bilinearly.
+
+    Examples
+    --------
+    >>> bundle = Bundle([(1, 1), (5, 1), (3, 4)])
+    >>> bundle.sample(np.tile(np.arange(8), (8, 1)))
+    array([1., 5., 3.], dtype=float32)
+    """
+
+    def __init__(self, centres: Array, response: Response | None = None) -> None:
+        self.centres = _check_centres(centres)
+        self.response = response
+        self._sampler = Sampler(self.centres, response.shape, response.window) if response else None
+        self._grids: dict[int, Grid] = {}
+        self._sectors: dict[int, Sectors] = {}
+
+    @classmethod
+    def load(cls, path: str | Path) -> Bundle:
+        """Read a file that `save` wrote."""
+        from endosift.io.container import load_container
+
+        container = load_container(Path(path), "bundle")
+        centres = container.array("centres", np.float64, (None, 2))
+        response = None
+        if "gain" in container:
+            camera = container.settings(_Camera, "camera")
+            dark, gain = (container.array(n, np.float32, (len(centres),)) for n in ("dark", "gain"))
+            dead = container.array("dead", np.float64, (None, 2))
+            response = Response(camera.shape, camera.window, dark, gain, dead)
+        try:
+            return cls(centres, response)
+        except InputError as error:
+            raise InputError(f"{path}: damaged bundle file; calibrate again.\n{error}") from error
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the centres and corrections; an existing file is replaced only with `force`."""
+        from endosift.io.container import save_container
+
+        meta, arrays = {}, {"centres": self.centres}
+        if response := self.response:
+            meta["camera"] = {"shape": list(response.shape), "window": response.window}
+            arrays |= {"dark": response.dark, "gain": response.gain, "dead": response.dead}
+        save_container(Path(path), "bundle", meta, arrays, force=force)
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        """The height and width of raw frames, or None if any that holds the cores will do."""
+        return self.response.shape if self.response else None
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        """Which cores are neighbours."""
+        return Mesh(self.centres)
+
+    @property
+    def pitch(self) -> float:
+        """The median distance between neighbouring cores, in pixels."""
+        return self.mesh.pitch
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of everything that decides the values of `sample`."""
+        digest = hashlib.sha256(self.centres.tobytes())
+        if response := self.response:
+            digest.update(np.array([*response.shape, response.window], "<i8").tobytes())
+            digest.update(np.array([response.dark, response.gain], "<f4").tobytes())
+        return digest.hexdigest()
+
+    def sample(self, raw: Array) -> Array:
+        """Read each core from a raw frame, corrected for its dark level and gain.
+
+        Parameters
+        ----------
+        raw : (height, width) array
+            Of any type and layout, on the intensity scale of the flat field.
+
+        Returns
+        -------
+        (n,) float32 array
+        """
+        raw = np.asarray(raw)
+        values = self._sampler_for(raw)(raw)
+        if raw.dtype.kind == "f" and not np.isfinite(values).all():
+            raise InputError("The raw frame holds NaN or infinity at a core. Replace those pixels.")
+        if self.response:
+            values -= self.response.dark
+            values *= self.response.gain
+        return values
+
+    def reconstruct(self, values: Array, size: int = 512) -> Array:
+        """Interpolate core values linearly over the Delaunay triangles.
+
+        Parameters
+        ----------
+        values : (n,) array
+        size : int
+            The side of the image, which is the smallest square around the cores.
+
+        Returns
+        -------
+        (size, size) float32 array
+            Zero outside `mask(size)`.
+        """
+        values = np.ascontiguousarray(self.check_values(values), np.float32)
+        return self.grid(size).interpolate(read_only(values))
+
+    def mask(self, size: int = 512) -> Mask:
+        """Mark the pixels of a reconstruction that lie inside the bundle."""
+        return self.grid(size).mask
+
+    def grid(self, size: int = 512) -> Grid:
+        """Say where the pixels of a reconstruction lie in the raw frame."""
+        if not isinstance(size, int | np.integer) or not 2 <= size <= LARGEST_GRID:
+            raise InputError(f"The size must be a whole number from 2 to {LARGEST_GRID}: {size}.")
+        if size not in self._grids:
+            self._grids[size] = Grid(self.centres, self.mesh, size)
+        return self._grids[size]
+
+    def sectors(self, order: int) -> Sectors:
+        """Divide the ring `order` steps from each interior core into sectors, for SILBP."""
+        if not isinstance(order, int | np.integer) or order < 1:
+            raise InputError(f"The order must be a whole number from 1 up: {order}.")
+        if order not in self._sectors:
+            self._sectors[order] = divide_rings(self.centres, self.mesh, order)
+        return self._sectors[order]
+
+    def check_values(self, values: Array) -> Array:
+        """Return `values` as an array if it has one real number for each core, else raise."""
+        values = np.asarray(values)
+        if values.shape != (len(self.centres),) or values.dtype.kind not in "biuf":
+            raise InputError(
+                f"Expected one number for each of {len(self.centres)} cores, not {values.dtype} of "
+                f"shape {values.shape}. Pass what this bundle's sample() returns."
+            )
+        return values
+
+    def _sampler_for(self, raw: Array) -> Sampler:
+        if raw.ndim != 2 or raw.dtype.kind not in "biuf":
+            raise InputError(f"A raw frame is a 2-D array of numbers, not {raw.dtype} {raw.shape}.")
+        if self.shape and raw.shape != self.shape:
+            raise InputError(
+                f"The frame is {raw.shape[1]}x{raw.shape[0]} px, but the bundle was calibrated on "
+                f"{self.shape[1]}x{self.shape[0]} px. Calibrate with this recording's flat field."
+            )
+        sampler = self._sampler
+        if sampler is None or sampler.shape != raw.shape:
+            self._sampler = sampler = Sampler(self.centres, raw.shape)
+        return sampler
+
+
+def _check_centres(centres: Array) -> Array:
+    centres = np.array(centres, np.float64, order="C")
+    if centres.ndim != 2 or centres.shape[1] != 2 or len(centres) < 3:
+        raise InputError(f"Core centres are 3 or more rows of x and y, not shape {centres.shape}.")
+    if not np.isfinite(centres).all():
+        raise InputError("The core centres hold NaN or infinity. Remove those rows.")
+    points = np.sort(centres.view(np.complex128).ravel())
+    if (twice := points[1:][points[1:] == points[:-1]]).size:
+        raise InputError(f"Two cores lie at ({twice[0].real:g}, {twice[0].imag:g}). Remove one.")
+    centres.flags.writeable = False
+    return centres

@@ -1,0 +1,1 @@
+"""The field of view, and fibre bundles: cores, mesh, sampling and reconstruction."""

@@ -1,0 +1,1 @@
+"""Triage and tissue models: their recipes, and prediction from plain arrays."""

@@ -1,0 +1,1 @@
+"""The streaming engine: field, repeats, verdicts, voting and results."""

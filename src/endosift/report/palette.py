@@ -9,6 +9,7 @@ QUALITY_COLOURS = {
     "motion": "#E69F00",
     "dropped": "#C3C9D2",
 }
+SUPPORT_COLOUR, AGAINST_COLOUR = "#FFB000", "#1E88E5"
 CLASS_COLOURS = (
     "#0072B2",
     "#CC79A7",
@@ -24,3 +25,8 @@ CLASS_COLOURS = (
 def class_colours(classes: Iterable[str]) -> dict[str, str]:
     """Give each class a colour, in the order given; they repeat after eight."""
     return dict(zip(classes, cycle(CLASS_COLOURS)))
+
+
+def bgr(colour: str) -> tuple[int, ...]:
+    """Turn ``#RRGGBB`` into OpenCV's order: blue, green, red."""
+    return tuple(bytes.fromhex(colour[1:]))[::-1]

@@ -1,0 +1,50 @@
+"""The still pictures of a report: the best frames, their evidence, and the field's mask."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from endosift._types import Array
+from endosift.geometry.field import Field
+from endosift.geometry.view import View
+from endosift.models.evidence import Evidence
+from endosift.pipeline.results import FrameResult
+from endosift.report.palette import AGAINST_COLOUR, SUPPORT_COLOUR, bgr
+from endosift.report.pictures import jpeg, png, shrink
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """One of the best frames, with JPEGs of it and of what its tissue class rests on."""
+
+    result: FrameResult
+    picture: bytes
+    tissue: str | None = None
+    overlay: bytes | None = None
+    similar: tuple[tuple[str, float, bytes], ...] = ()
+
+
+def exhibit(result: FrameResult, view: View, evidence: Evidence | None) -> Exhibit:
+    """Draw a frame and, where there is any, the evidence for its class."""
+    picture = jpeg(shrink(view.stretched, 600), 80)
+    if evidence is None:
+        return Exhibit(result, picture)
+    similar = tuple((e.label, e.similarity, jpeg(shrink(e.picture, 200))) for e in evidence.similar)
+    return Exhibit(result, picture, evidence.tissue, jpeg(_tinted(view, evidence.map), 80), similar)
+
+
+def mask_picture(field: Field) -> bytes:
+    """Draw the whole frame as a PNG: white inside the field's mask, black outside."""
+    frame = np.zeros(field.shape, np.uint8)
+    frame[field.box] = field.mask * np.uint8(255)
+    return png(shrink(frame, 600))
+
+
+def _tinted(view: View, support: Array) -> Array:
+    grey = shrink(view.stretched, 400)
+    inside = shrink(view.mask.astype(np.float32), 400)
+    smooth = cv2.resize(support.astype(np.float32), grey.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    weight = (0.65 * np.clip(np.abs(smooth), 0, 1) * inside)[..., None]
+    colour = np.where(smooth[..., None] > 0, bgr(SUPPORT_COLOUR), bgr(AGAINST_COLOUR))
+    return np.asarray(grey[..., None] * (1 - weight) + colour * weight, np.uint8)

@@ -1,0 +1,59 @@
+"""Decoded samples to grey pixels."""
+
+import numpy as np
+
+from endosift._types import Array
+
+# Rec. 709, under which viridis rises at every step that it has.
+_LUMINANCE = np.array([[0.2126, 0.7152, 0.0722]])
+# Green tolerates compression and burnt-in text. Red and blue must be pure, because the dark end
+# of a heat map is red too.
+_STRAY_SHARE = (0.0, 0.2, 0.0)
+
+
+def sole_channel(mean_colour: Array) -> int | None:
+    """Return the one channel that carries a picture of this mean red, green and blue, if any."""
+    channel = int(np.argmax(mean_colour))
+    stray = np.sort(mean_colour)[1]
+    return channel if stray <= _STRAY_SHARE[channel] * mean_colour[channel] else None
+
+
+def to_grey(samples: Array) -> Array:
+    """Return contiguous grey pixels in native byte order, at the samples' own depth.
+
+    Parameters
+    ----------
+    samples : ndarray, shape (height, width) or (height, width, channels)
+        Grey or RGB, with or without alpha, which is ignored. A picture drawn in one primary
+        colour gives that channel, and so keeps its range; any other gives its luminance.
+    """
+    if samples.dtype == bool:
+        samples = samples * np.uint8(255)
+    dtype = np.float32 if samples.dtype.str[1:] == "f2" else samples.dtype.newbyteorder("=")
+    samples = samples.astype(dtype, copy=False)
+    if samples.ndim == 3:
+        samples = samples[..., 0] if samples.shape[2] < 3 else _luminance(samples)
+    return np.ascontiguousarray(samples)
+
+
+def invert(pixels: Array, bits: int) -> Array:
+    """Return pixels of a file in which the lowest value is white, with white highest."""
+    if pixels.dtype.kind == "f":
+        return np.asarray(np.nanmax(pixels) - pixels)
+    if pixels.dtype.kind == "i":
+        return ~pixels
+    return np.asarray(~pixels & pixels.dtype.type(min(2**bits - 1, np.iinfo(pixels.dtype).max)))
+
+
+def _luminance(samples: Array) -> Array:
+    step = max(1, min(samples.shape[:2]) // 24)
+    channel = sole_channel(samples[::step, ::step, :3].mean(axis=(0, 1)))
+    if channel is not None and (channel == 1 or not np.delete(samples[..., :3], channel, 2).any()):
+        return samples[..., channel]
+    if samples.dtype in (np.uint8, np.uint16) and samples.shape[2] <= 4:
+        import cv2
+
+        weights = np.pad(_LUMINANCE, ((0, 0), (0, samples.shape[2] - 3)))
+        return cv2.transform(np.ascontiguousarray(samples), weights)
+    grey = samples[..., :3] @ _LUMINANCE[0]
+    return np.asarray(grey if samples.dtype.kind == "f" else np.rint(grey), samples.dtype)

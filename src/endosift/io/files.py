@@ -1,0 +1,74 @@
+"""What every reader needs of the file system: clear failures, clutter and natural order."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from endosift.errors import InputError
+
+_CLUTTER = {
+    "$recycle.bin",
+    "@eadir",
+    "__macosx",
+    "desktop.ini",
+    "dicomdir",
+    "system volume information",
+    "thumbs.db",
+}
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is hidden, or the litter of a file manager or spreadsheet."""
+    return name.startswith((".", "~$")) or name.casefold() in _CLUTTER
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """Return a folder's files and subfolders in natural order, without clutter."""
+    from natsort import natsorted
+
+    with reading(folder, "folder"):
+        paths = sorted(path for path in folder.iterdir() if not is_clutter(path.name))
+    return natsorted(paths, key=lambda path: path.name.casefold())
+
+
+def read_head(path: Path, size: int = 256) -> bytes:
+    """Return the first bytes of a file, refusing one that is missing, empty or special."""
+    with reading(path, "file"):
+        path.stat()
+        if not path.is_file():
+            raise InputError(f"{path}: is not an ordinary file. Name a file.")
+        with path.open("rb") as file:
+            head = file.read(size)
+    if not head:
+        raise InputError(f"{path}: the file is empty. Copy or export it again.")
+    return head
+
+
+def damaged(path: Path, what: str) -> InputError:
+    """Return the error for a file that cannot be parsed as `what`."""
+    return InputError(
+        f"{path}: is cut off, damaged, or not a readable {what}. Copy or export it again."
+    )
+
+
+@contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Turn whatever a parser raises into one `InputError`.
+
+    The parser's own message is dropped, since it can quote a header with a patient's name.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file or folder. Check the path.") from None
+    except PermissionError as error:
+        cause = os.strerror(error.errno) if error.errno else "no permission"
+        raise InputError(
+            f"{path}: cannot be read ({cause}). Check its permissions, and close other programs "
+            "that have it open."
+        ) from None
+    except Exception:
+        raise damaged(path, what) from None

@@ -1,0 +1,113 @@
+"""What can be wrong with label rows taken together, or with the files that they name."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from endosift.errors import InputError
+from endosift.io.label_row import UNSURE, LabelRow, fold_text
+from endosift.io.readers import open_recording
+
+Problem = tuple[LabelRow, str]
+
+_MOST_OPEN_RANGES = 16
+
+
+def locate_files(rows: list[LabelRow]) -> list[LabelRow]:
+    """Return the rows with their paths spelt as on disk: tables from Windows ignore case."""
+
+    @cache
+    def children(folder: Path) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir():
+            for child in folder.iterdir():
+                found[fold_text(child.name)].append(child)
+        return found
+
+    @cache
+    def locate(path: Path) -> Path:
+        if _exists(path):
+            return path
+        found = Path(path.anchor)
+        for part in path.parts[1:]:
+            matches = [found / part] if _exists(found / part) else children(found)[fold_text(part)]
+            if len(matches) != 1:
+                return path
+            found = matches[0]
+        return found
+
+    return [
+        row if locate(row.path) == row.path else replace(row, path=locate(row.path)) for row in rows
+    ]
+
+
+def file_problems(rows: list[LabelRow]) -> Iterator[Problem]:
+    """Yield the rows whose file is missing, or whose frames the recording does not have."""
+    exists, length = cache(_exists), cache(_length)
+    for row in rows:
+        furthest = row.last_frame if row.last_frame is not None else row.first_frame
+        if not exists(row.path):
+            yield row, f"{row.path} does not exist (paths are relative to the table)"
+        elif furthest is not None:
+            count = length(row.path)
+            if isinstance(count, str):
+                yield row, count
+            elif furthest >= count:
+                yield (
+                    row,
+                    f"frame {furthest} is out of range: {row.path.name} has frames 0 to {count - 1}",
+                )
+
+
+def conflicts(rows: list[LabelRow]) -> Iterator[Problem]:
+    """Yield the rows that give a frame a second patient, or a second label by one annotator."""
+    by_annotator, by_path = defaultdict(list), defaultdict(list)
+    for row in rows:
+        if row.label != UNSURE:
+            by_annotator[row.path, row.annotator].append(row)
+        if row.patient is not None:
+            by_path[row.path].append(row)
+    for group in by_annotator.values():
+        yield from _disagreements(group, "label")
+    for group in by_path.values():
+        yield from _disagreements(group, "patient")
+
+
+def _disagreements(rows: list[LabelRow], column: str) -> Iterator[Problem]:
+    furthest: dict[str, LabelRow] = {}
+    for row in sorted(rows, key=_start):
+        value = getattr(row, column)
+        furthest = {key: other for key, other in furthest.items() if _end(other) >= _start(row)}
+        if rival := next((other for key, other in furthest.items() if key != value), None):
+            yield (
+                row,
+                f"{column} {value!r} conflicts with {getattr(rival, column)!r} in {rival.origin}, "
+                f"from frame {_start(row)} of {row.path.name}",
+            )
+        if value in furthest or len(furthest) < _MOST_OPEN_RANGES:
+            furthest[value] = max(furthest.get(value, row), row, key=_end)
+
+
+def _start(row: LabelRow) -> int:
+    return row.first_frame or 0
+
+
+def _end(row: LabelRow) -> float:
+    return math.inf if row.last_frame is None else row.last_frame
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (Path.exists raises for a name that is too long)
+
+
+def _length(path: Path) -> int | str:
+    """Return the number of frames, or why it cannot be known."""
+    try:
+        with open_recording(path) as recording:
+            return recording.count()
+    except InputError as error:
+        return str(error).rstrip(".")

@@ -1,0 +1,188 @@
+"""Label tables: CSV, TSV, xlsx, or folders laid out as class/patient/file."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from endosift.errors import InputError
+from endosift.io.discovery import walk_folders
+from endosift.io.files import list_folder, reading
+from endosift.io.label_checks import conflicts, file_problems, locate_files
+from endosift.io.label_row import UNSURE, LabelRow, fold_text, parse_name, parse_row
+from endosift.io.readers import is_recording_file
+from endosift.io.sheets import Sheet, read_sheets
+from endosift.io.tables import unescape
+
+__all__ = ["UNSURE", "LabelRow", "read_labels"]
+
+# Each column's headings, best first, without case, spaces or punctuation.
+_HEADINGS = {
+    "path": ("path", "filepath", "file", "filename"),
+    "label": ("label", "class"),
+    "patient": ("patient", "patientid"),
+    "first_frame": ("firstframe", "startframe", "frame"),
+    "last_frame": ("lastframe", "endframe", "frame"),
+    "fold": ("fold",),
+    "annotator": ("annotator",),
+    "pixel_size": ("pixelsize", "pixelsizeum", "pixelsize\N{GREEK SMALL LETTER MU}m"),
+}
+_MOST_PROBLEMS_SHOWN = 200
+
+
+def read_labels(
+    *tables: str | Path, check_files: bool = True, keep_unsure: bool = False
+) -> list[LabelRow]:
+    """Read label tables, and check them as one.
+
+    Parameters
+    ----------
+    *tables : path
+        CSV, TSV or xlsx files with the columns ``path`` and ``label``, or folders laid out as
+        ``class/patient/file``.
+    check_files : bool
+        Whether each path must exist and have the frames that its rows name.
+    keep_unsure : bool
+        Whether rows labelled ``unsure`` are returned too. Rows without a label never are.
+
+    Returns
+    -------
+    list of LabelRow
+        In the tables' order, with absolute paths, and without exact duplicates.
+
+    Raises
+    ------
+    InputError
+        Listing every unusable row, missing file, conflict and frame out of range.
+    """
+    entries = [entry for table in tables for entry in _entries(Path(table))]
+    rows = [entry for entry in entries if isinstance(entry, LabelRow)]
+    if not entries:
+        names = ", ".join(map(str, tables)) or "The label table"
+        raise InputError(f"{names}: holds no labels. Give each row a path and a label.")
+    rows = _one_spelling([row for row in rows if keep_unsure or row.label != UNSURE])
+    if check_files:
+        rows = locate_files(rows)
+    found = [*conflicts(rows), *(file_problems(rows) if check_files else ())]
+    problems = [entry for entry in entries if isinstance(entry, str)]
+    problems += [f"{row.origin}: {cause}." for row, cause in found]
+    if problems:
+        raise InputError(_listing(problems))
+    return _without_duplicates(_share_patients(rows))
+
+
+def _entries(table: Path) -> Iterator[LabelRow | str]:
+    """Yield each labelled row, or what is wrong with it."""
+    with reading(table, "label table"):
+        if table.is_dir():
+            yield from _folder_rows(table)
+            return
+        sheets = read_sheets(table, _is_header)
+        if not sheets:
+            raise InputError(
+                f"{table}: has no header with the columns 'path' and 'label'. Add one, in a CSV, "
+                "TSV or xlsx file."
+            )
+        for sheet in sheets:
+            name = table.name if len(sheets) == 1 else f"{table.name} sheet {sheet.name!r}"
+            yield from _sheet_rows(sheet, name, table.parent.resolve())
+
+
+def _folder_rows(top: Path) -> Iterator[LabelRow]:
+    top = Path(os.path.abspath(top))  # noqa: PTH100 (resolving would rename linked folders)
+    for folder in walk_folders(top):
+        names = [parse_name(name) for name in folder.relative_to(top).parts[:2]]
+        label, patient = (*names, None, None)[:2]
+        if label:
+            for path in filter(is_recording_file, list_folder(folder)):
+                yield LabelRow(path, label, patient, origin=path.relative_to(top.parent).as_posix())
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\W_]", "", fold_text(cell))
+
+
+def _is_header(cells: list[str]) -> bool:
+    headings = set(map(_heading, cells))
+    return all(headings.intersection(_HEADINGS[column]) for column in ("path", "label"))
+
+
+def _positions(header: list[str], name: str) -> dict[str, int]:
+    headings = list(map(_heading, header))
+    positions = {}
+    for column, accepted in _HEADINGS.items():
+        if heading := next((heading for heading in accepted if heading in headings), None):
+            if headings.count(heading) > 1:
+                raise InputError(f"{name}: has two columns for '{column}'. Rename or delete one.")
+            positions[column] = headings.index(heading)
+    return positions
+
+
+def _sheet_rows(sheet: Sheet, name: str, folder: Path) -> Iterator[LabelRow | str]:
+    positions = _positions(sheet.header, name)
+    repeated_header = [fold_text(sheet.header[positions[key]]) for key in ("path", "label")]
+    for number, row in sheet.rows:
+        origin = f"{name} row {number}"
+        cells = {key: unescape(row[at]) if at < len(row) else "" for key, at in positions.items()}
+        if [fold_text(cells["path"]), fold_text(cells["label"])] == repeated_header:
+            continue
+        if any(cell.strip() for cell in row[len(sheet.header) :]):
+            yield f"{origin}: has more cells than the header; quote text that holds the separator."
+        elif parse_name(cells["label"]):
+            try:
+                yield parse_row(cells, folder, origin)
+            except ValueError as error:
+                yield f"{origin}: {error}."
+
+
+def _one_spelling(rows: list[LabelRow]) -> list[LabelRow]:
+    """Give names that differ only in spaces the spelling that comes first."""
+    for column in ("label", "patient", "fold", "annotator"):
+        firsts: dict[str, str] = {}
+        respelt = {}
+        for name in dict.fromkeys(filter(None, (getattr(row, column) for row in rows))):
+            key = name.replace(" ", "")
+            # Excel turns patient 007 into 7.
+            first = firsts.setdefault(key.lstrip("0") if key.isdigit() else key, name)
+            if first != name:
+                respelt[name] = {column: first}
+        changes = (respelt.get(getattr(row, column)) for row in rows)
+        rows = [
+            replace(row, **change) if change else row  # type: ignore[arg-type]
+            for row, change in zip(rows, changes, strict=True)
+        ]
+    return rows
+
+
+def _share_patients(rows: list[LabelRow]) -> list[LabelRow]:
+    """Fill in the patient of a recording that names one on only some of its rows."""
+    patients = defaultdict(set)
+    for row in rows:
+        if row.patient:
+            patients[row.path].add(row.patient)
+    return [
+        replace(row, patient=min(patients[row.path]))
+        if row.patient is None and len(patients.get(row.path, ())) == 1
+        else row
+        for row in rows
+    ]
+
+
+def _without_duplicates(rows: list[LabelRow]) -> list[LabelRow]:
+    firsts: dict[LabelRow, LabelRow] = {}
+    for row in rows:
+        firsts.setdefault(replace(row, origin=""), row)
+    return list(firsts.values())
+
+
+def _listing(problems: list[str]) -> str:
+    from natsort import natsorted
+
+    if len(problems) == 1:
+        return f"{problems[0]} Correct the table."
+    lines = natsorted(problems, key=lambda line: line.partition(": ")[0])[:_MOST_PROBLEMS_SHOWN]
+    if len(problems) > len(lines):
+        lines.append(f"and {len(problems) - len(lines)} more.")
+    return "\n  ".join([f"The labels have {len(problems)} problems. Correct these rows:", *lines])

@@ -1,0 +1,96 @@
+"""Decoded video frames to full-range grey pixels."""
+
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from endosift._types import Array
+from endosift.io.colour import sole_channel, to_grey
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+_PLANAR = re.compile(r"gray(\d+le)?|yuv[aj]?4\d\dp(\d+le)?")
+_LIMITED_RANGE, _FULL_RANGE = 1, 2
+# The shares of red and blue in luma, by FFmpeg's number for the colour space.
+_LUMA_SHARES = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}
+_REC_601 = (0.299, 0.114)
+
+
+def grey_pixels(frame: "VideoFrame") -> Array:
+    """Return a frame's luminance.
+
+    Parameters
+    ----------
+    frame : av.VideoFrame
+        In any pixel format.
+
+    Returns
+    -------
+    ndarray, shape (height, width)
+        A new array without padding: uint8 from 0 to 255, or uint16 for a deeper format.
+    """
+    layout = frame.format
+    bits = layout.components[0].bits
+    if layout.name.startswith("grayf"):
+        return np.array(frame.to_ndarray(format="grayf32le"))
+    if layout.is_rgb or layout.has_palette or layout.is_bayer:
+        return to_grey(frame.to_ndarray(format="rgb48le" if bits > 8 else "rgb24"))
+    if not _PLANAR.fullmatch(layout.name):
+        family = "gray" if len(layout.components) < 3 else "yuv444p"
+        return grey_pixels(frame.reformat(format=family + ("16le" if bits > 8 else "")))
+    return _from_planes(frame, layout.name, bits)
+
+
+def _from_planes(frame: "VideoFrame", name: str, bits: int) -> Array:
+    planes = [
+        np.ndarray(
+            (plane.height, plane.width),
+            np.uint8 if bits <= 8 else np.uint16,
+            memoryview(plane),
+            offset=max(0, -plane.line_size) * (plane.height - 1),
+            strides=(plane.line_size, 1 if bits <= 8 else 2),
+        )
+        for plane in frame.planes[:3]
+    ]
+    black, gain = 0, 1.0
+    if _is_limited(name, bits, frame.color_range):
+        black, gain = 16 << (bits - 8), (2**bits - 1) / (219 << (bits - 8))
+    if len(planes) == 3:
+        gain /= _share_if_green(planes, bits, black, frame.colorspace)
+    if gain == 1:
+        return planes[0].copy()
+    import cv2
+
+    # The one OpenCV call that scales, offsets and saturates in a single vectorised pass.
+    grey = cv2.addWeighted(planes[0], gain, planes[0], 0, -black * gain)
+    return grey if bits in (8, 16) else np.minimum(grey, 2**bits - 1)
+
+
+def _is_limited(name: str, bits: int, colour_range: int) -> bool:
+    if name.startswith("yuvj") or (name.startswith("gray") and bits > 8):
+        return False
+    if bits > 8 or name == "gray":
+        return colour_range == _LIMITED_RANGE
+    return colour_range != _FULL_RANGE
+
+
+def _share_if_green(planes: list[Array], bits: int, black: int, colour_space: int) -> float:
+    """Return green's share of luma if the picture is drawn in green alone, else 1."""
+    neutral = 1 << (bits - 1)
+    red_difference = _mean(planes[2]) - neutral
+    if red_difference > -neutral / 128:
+        return 1.0
+    red_share, blue_share = _LUMA_SHARES.get(colour_space, _REC_601)
+    green_share = 1 - red_share - blue_share
+    luma = _mean(planes[0]) - black
+    red = luma + 2 * (1 - red_share) * red_difference
+    blue = luma + 2 * (1 - blue_share) * (_mean(planes[1]) - neutral)
+    green = (luma - red_share * red - blue_share * blue) / green_share
+    return green_share if sole_channel(np.array([red, green, blue])) == 1 else 1.0
+
+
+def _mean(plane: Array) -> float:
+    rows = plane[:: max(1, len(plane) // 24)]
+    return int(rows.sum(dtype=np.uint64)) / rows.size

@@ -1,0 +1,164 @@
+"""Finding each descriptor's nearest words, among all of them or down a tree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from endosift._jit import fast_kernel, kernel
+from endosift._types import Array
+from endosift.coding.codebook import BLOCK, Codebook
+from endosift.coding.selection import PADDING, keep_least, kth_least
+from endosift.errors import InputError
+from endosift.features._lanes import WIDTH, load, minimum, spread, store
+
+_CHUNK = 384
+_LEAST_BEAM = 4
+_MAX_EXPONENT = 300
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """What a coder is given: descriptors, and the k words that each may use, in no set order.
+
+    Attributes
+    ----------
+    descriptors : (n, d) float32 array
+    codebook : Codebook
+    indices : (n, k) int32 array
+    distances : (n, k) float32 array
+        Squared.
+    """
+
+    descriptors: Array
+    codebook: Codebook
+    indices: Array
+    distances: Array
+
+    @property
+    def complete(self) -> bool:
+        """Whether every descriptor has all words, which are then in the codebook's order."""
+        return bool(self.indices.shape[1] == len(self.codebook))
+
+    def locality(self, sigma: float) -> Array:
+        """Return exp(distance / sigma), which makes far words costly."""
+        exponents: Array = np.sqrt(self.distances, dtype=np.float64)
+        exponents *= 1 / sigma
+        if exponents.max(initial=0) > _MAX_EXPONENT:
+            raise InputError(
+                f"exp(distance / sigma) overflows with sigma {sigma:g}. "
+                "Raise sigma, and use words of about unit length."
+            )
+        return np.exp(exponents, out=exponents)
+
+
+def nearest_words(descriptors: Array, squares: Array, codebook: Codebook, k: int) -> Neighbours:
+    """Search for checked descriptors, whose squared lengths are `squares`."""
+    shape = (len(descriptors), k)
+    indices, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    if codebook.nodes is not None and k < len(codebook):
+        beam = max(2 * k, _LEAST_BEAM)
+        _descend(descriptors, codebook.tree, beam, *_lists(2 * beam), indices, distances)
+    else:
+        _search_all(descriptors, codebook, indices, distances)
+        np.maximum(distances + squares[:, None], 0, out=distances)
+    return Neighbours(descriptors, codebook, indices, distances)
+
+
+def _lists(size: int) -> tuple[Array, Array, Array]:
+    labels = np.empty((2, size + PADDING), np.int32)
+    return np.empty(size + PADDING, np.float32), labels[0], labels[1]
+
+
+def _search_all(descriptors: Array, codebook: Codebook, indices: Array, scores: Array) -> None:
+    """Score a chunk at a time, so that the products are still in the cache when they are read."""
+    k, n_words, squares = indices.shape[1], len(codebook), codebook.squares
+    buffer = np.empty((min(_CHUNK, len(descriptors)), squares.size), np.float32)
+    lists = _lists(squares.size)
+    for start in range(0, len(descriptors), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        products = buffer[: len(indices[rows])]
+        np.matmul(descriptors[rows], codebook.projection, out=products)
+        if k <= BLOCK and k < n_words:
+            _select(products, squares, *lists, indices[rows], scores[rows])
+        else:
+            products += squares
+            indices[rows] = np.arange(k) if k == n_words else products.argpartition(k)[:, :k]
+            scores[rows] = np.take_along_axis(products, indices[rows], axis=1)
+
+
+@kernel
+def _select(
+    products: Array, squares: Array, values: Array, labels: Array, groups: Array,
+    indices: Array, scores: Array,
+) -> None:  # fmt: skip
+    """Pick the least scores of each row.
+
+    The words fall into 32 interleaved groups. The k-th least of the groups' minima bounds the
+    k-th least score, so only about k groups need a second look.
+    """
+    k, n_blocks = indices.shape[1], squares.size // BLOCK
+    for row in range(len(products)):
+        _group_minima(products, row, squares, values)
+        limit = kth_least(values, BLOCK, k)
+        n_groups = count = 0
+        for group in range(BLOCK):
+            groups[np.uintp(n_groups)] = group
+            n_groups += values[group] <= limit
+        for i in range(n_groups):
+            for block in range(n_blocks):
+                word = np.uintp(block * BLOCK + groups[i])
+                score = products[row, word] + squares[word]
+                values[np.uintp(count)], labels[np.uintp(count)] = score, word
+                count += score <= limit
+        keep_least(values, labels, count, k)
+        for i in range(k):
+            indices[row, i], scores[row, i] = labels[i], values[i]
+
+
+@kernel
+def _group_minima(products: Array, row: int, squares: Array, minima: Array) -> None:
+    a = b = c = d = spread(np.inf)
+    for block in range(squares.size // BLOCK):
+        word, at = block * BLOCK, row * squares.size + block * BLOCK
+        a = minimum(a, load(products, at) + load(squares, word))
+        b = minimum(b, load(products, at + WIDTH) + load(squares, word + WIDTH))
+        c = minimum(c, load(products, at + 2 * WIDTH) + load(squares, word + 2 * WIDTH))
+        d = minimum(d, load(products, at + 3 * WIDTH) + load(squares, word + 3 * WIDTH))
+    store(minima, 0, a)
+    store(minima, WIDTH, b)
+    store(minima, 2 * WIDTH, c)
+    store(minima, 3 * WIDTH, d)
+
+
+@kernel
+def _descend(
+    descriptors: Array, tree: Array, beam: int, values: Array, nodes: Array, parents: Array,
+    indices: Array, distances: Array,
+) -> None:  # fmt: skip
+    """Keep the `beam` nearest nodes of each level, and at the end the k nearest words."""
+    k, first_word = indices.shape[1], len(tree) // 2 - 1
+    for row in range(len(descriptors)):
+        nodes[0], count = -1, 1
+        while nodes[0] < first_word:
+            for i in range(count):
+                parents[i] = nodes[i]
+            count *= 2
+            for i in range(count):
+                nodes[i] = 2 * parents[i // 2] + 2 + i % 2
+            if nodes[0] >= first_word or count > beam:
+                for i in range(count):
+                    values[i] = squared_distance(descriptors, row, tree, nodes[i])
+                keep_least(values, nodes, count, beam if nodes[0] < first_word else k)
+                count = min(count, beam)
+        for i in range(k):
+            indices[row, i], distances[row, i] = nodes[i] - first_word, values[i]
+
+
+@fast_kernel
+def squared_distance(left: Array, i: int, right: Array, j: int) -> float:
+    """Measure from a row of one array to a row of another."""
+    square = np.float32(0)
+    for column in range(left.shape[1]):
+        difference = left[np.uintp(i), column] - right[np.uintp(j), column]
+        square += difference * difference
+    return square  # type: ignore[return-value]

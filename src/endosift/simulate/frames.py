@@ -1,0 +1,67 @@
+"""One patient's frames, with their truth."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from endosift._types import Array
+from endosift.simulate.cameras import Display, RawCamera
+from endosift.simulate.detector import Detector
+from endosift.simulate.scanning import Scanner
+from endosift.simulate.scenes import paint_scene
+from endosift.simulate.schedule import Truth, schedule
+from endosift.simulate.settings import Simulation
+
+
+class SimulatedFrame(NamedTuple):
+    """A frame's pixels (uint8, or uint16 if raw) and what they show."""
+
+    pixels: Array
+    truth: Truth
+
+
+class SimulatedBundle(NamedTuple):
+    """A flat field, a dark frame, and the true (n, 2) centres as x, y in pixels."""
+
+    flat: Array
+    dark: Array
+    centres: Array
+
+
+def simulate_frames(settings: Simulation, patient: int = 0) -> Iterator[SimulatedFrame]:
+    """Yield the distinct frames of one patient, before any repeat or codec.
+
+    Parameters
+    ----------
+    settings
+        What to simulate.
+    patient
+        A number from 0. With the seed it fixes the tissue, the probe and every movement.
+
+    Examples
+    --------
+    >>> pixels, truth = next(simulate_frames(Simulation(size=128)))
+    >>> pixels.shape, truth.tissue
+    ((128, 128), 'mosaic')
+    """
+    rng = np.random.default_rng([settings.seed, 1, patient])
+    truths = schedule(settings, patient, rng)
+    camera = (RawCamera if settings.raw else Display)(settings, rng)
+    scanner = Scanner(camera.optics.cores, settings.fps, rng)
+    detector = Detector(camera.optics, rng)
+    tissues = dict.fromkeys(truth.tissue for truth in truths)
+    scenes = {tissue: paint_scene(tissue, rng) for tissue in tissues}
+    for truth in truths:
+        brightness = scanner.scan(scenes[truth.tissue], truth.quality, truth.kind)
+        if truth.quality == "noise":
+            signal = detector.noise(truth.kind, brightness)
+        else:
+            signal = detector.tissue(brightness)
+        yield SimulatedFrame(camera.expose(signal, truth.kind), truth)
+
+
+def simulate_bundle(settings: Simulation) -> SimulatedBundle:
+    """Return the bundle through which every patient of a raw simulation is seen."""
+    camera = RawCamera(settings, np.random.default_rng([settings.seed, 2]))
+    return SimulatedBundle(camera.flat_field(), camera.dark_frame(), camera.optics.centres)

@@ -1,0 +1,135 @@
+"""What to simulate."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from endosift.errors import InputError
+
+TISSUES = ("elastin", "nuclei", "whorls", "mosaic", "villi", "crypts", "vessels")
+NOISES = ("grain", "lines", "white", "dark", "saturated", "sparks", "hum")
+MOTIONS = ("shear", "stretch", "squeeze", "shake", "jump")
+PACES = ("still", "drift", "fast")
+SUFFIXES = {"mpeg": ".mpeg", "mp4": ".mp4", "tif": ".tif"}
+
+_MPEG_RATES = (24, 25, 30, 50, 60)
+_RANGES = {
+    "n_patients": (1, 10_000),
+    "n_frames": (1, 1_000_000),
+    "size": (64, 2048),
+    "fps": (1, 120),
+    "noise_share": (0, 1),
+    "motion_share": (0, 1),
+    "repeats": (1, 8),
+    "pitch": (3, 16),
+    "seed": (0, 2**63),
+}
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The settings of a simulated cohort, which has one recording for each patient.
+
+    Attributes
+    ----------
+    n_patients, n_frames
+        The number of recordings, and of distinct frames in each.
+    size
+        The width and height of a frame, in pixels.
+    fps
+        Distinct frames a second. A file plays at ``fps * repeats``.
+    tissues, tissues_per_patient
+        The kinds of scene, dealt to the patients in turn, and how many each patient shows.
+    noise_share, motion_share
+        The shares of each recording's distinct frames that are noise and motion.
+    noises, motions, paces
+        The kinds of noise, of motion artefact and of clean movement to draw from.
+    format, repeats
+        The file format, and how many times each frame is stored.
+    overlay
+        Whether to burn a logo and a scale bar into the corners.
+    raw, pitch
+        Whether frames show the cores, ``pitch`` pixels apart. All patients then share one
+        bundle, and a recording is a 16-bit TIFF with no repeats and no overlay.
+    seed
+        Equal settings give equal frames.
+    """
+
+    n_patients: int = 8
+    n_frames: int = 60
+    size: int = 320
+    fps: float = 12.0
+    tissues: tuple[str, ...] = ("mosaic", "nuclei")
+    tissues_per_patient: int = 1
+    noise_share: float = 0.1
+    motion_share: float = 0.1
+    noises: tuple[str, ...] = ("grain", "lines", "dark", "saturated")
+    motions: tuple[str, ...] = MOTIONS
+    paces: tuple[str, ...] = PACES
+    format: Literal["mpeg", "mp4", "tif"] = "mpeg"
+    repeats: int = 2
+    overlay: bool = True
+    raw: bool = False
+    pitch: float = 5.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_names("tissues", self.tissues, TISSUES)
+        _check_names("noises", self.noises, NOISES)
+        _check_names("motions", self.motions, MOTIONS)
+        _check_names("paces", self.paces, PACES)
+        _check_names("format", (self.format,), tuple(SUFFIXES))
+        for name, (low, high) in (
+            _RANGES | {"tissues_per_patient": (1, len(self.tissues))}
+        ).items():
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f"{name} is {getattr(self, name)}. Give {low} to {high}.")
+        if self.noise_share + self.motion_share > 1:
+            raise InputError("noise_share and motion_share add up to more than 1. Lower one.")
+        self._check_file()
+
+    def _check_file(self) -> None:
+        if self.suffix != ".tif" and self.size % 2:
+            raise InputError(f"size is {self.size}, but video needs an even one. Add 1.")
+        if self.suffix == ".mpeg" and self.file_fps not in _MPEG_RATES:
+            raise InputError(
+                f"MPEG-1 cannot play at {self.fps:g} x {self.repeats} frames a second. Make fps x "
+                f"repeats one of {', '.join(map(str, _MPEG_RATES))}, or use the format mp4 or tif."
+            )
+
+    @property
+    def copies(self) -> int:
+        """How many times a file stores each frame."""
+        return 1 if self.raw else self.repeats
+
+    @property
+    def file_fps(self) -> float:
+        """The rate at which a file plays."""
+        return self.fps * self.copies
+
+    @property
+    def suffix(self) -> str:
+        """How the name of a recording ends."""
+        return SUFFIXES["tif" if self.raw else self.format]
+
+
+def _check_names(setting: str, given: tuple[str, ...], known: tuple[str, ...]) -> None:
+    if not given or not set(given) <= set(known):
+        shown = ", ".join(given) or "empty"
+        raise InputError(f"{setting} is {shown}. Choose from {', '.join(known)}.")
+
+
+PRESETS = {
+    "small": Simulation(),
+    # The cohort of Leonovych et al., with shorter recordings.
+    "paper": Simulation(
+        n_patients=9,
+        n_frames=400,
+        size=384,
+        fps=8.0,
+        tissues=("elastin",),
+        noise_share=0.0725,
+        motion_share=0.035,
+        format="mp4",
+        repeats=1,
+    ),
+}

@@ -3,13 +3,14 @@ import pickle
 import numpy as np
 import pytest
 from core_layouts import hexagonal
-from endosift.io.container import save_container
 from scipy.interpolate import LinearNDInterpolator
 from scipy.ndimage import map_coordinates
 from scipy.spatial import Delaunay
 
 from endosift.errors import InputError
-from endosift.geometry.bundle import Bundle, Response
+from endosift.geometry.bundle import Bundle
+from endosift.geometry.calibration import Response
+from endosift.io.container import save_container
 
 CENTRES = hexagonal()
 RAW = np.random.default_rng(0).integers(0, 120, (160, 170)).astype(np.uint8)
@@ -17,7 +18,7 @@ RAW = np.random.default_rng(0).integers(0, 120, (160, 170)).astype(np.uint8)
 
 def calibrated(window=1):
     dark, gain = np.random.default_rng(0).uniform(0.5, 2, (2, len(CENTRES))).astype(np.float32)
-    return Bundle(CENTRES, Response(RAW.shape, window, dark, gain, np.array([[3.0, 4.0]])))
+    return Bundle(CENTRES, Response(RAW.shape, window, 100.0, dark, gain))
 
 
 def pixel_positions(bundle, size):
@@ -126,7 +127,7 @@ def test_more_cores_than_16_bits_can_index():
         (np.ones((5, 3)), "x and y"),
         ([(0, 0), (1, 1)], "3 or more"),
         ([(0, 0), (1, 1), (0, np.nan)], "NaN"),
-        ([(0, 0), (1, 2), (4, 0), (1, 2)], r"Two cores lie at \(1, 2\)"),
+        ([(0, 0), (1, 2), (4, 0), (1, 2)], r"two cores lie at \(1, 2\)"),
         ([(0, 0), (1, 1), (2, 2), (3, 3)], "one line"),
     ],
 )
@@ -175,7 +176,7 @@ def test_digests_differ():
 )
 def test_a_damaged_file_is_refused(damage, tmp_path):
     parts = vars(calibrated().response) | {"centres": CENTRES, "shape": [160, 170]} | damage
-    camera = {key: parts.pop(key) for key in ("shape", "window")}
+    camera = {key: parts.pop(key) for key in ("shape", "window", "level")}
     save_container(tmp_path / "bad.bundle", "bundle", {"camera": camera}, parts)
     with pytest.raises(InputError, match=r"bad\.bundle"):
         Bundle.load(tmp_path / "bad.bundle")

@@ -53,7 +53,7 @@ def silbp(values: Array, bundle: Bundle, order: int = 1) -> Array:
     own[:] = values
     largest = np.maximum(own.max(), -own.min())
     if not np.isfinite(largest):
-        raise InputError("The core values hold NaN or infinity. Replace or drop those frames.")
+        raise InputError("the core values hold NaN or infinity. Replace or drop those frames.")
     _average(own, sectors.members, sectors.ends, pool[len(values) :])
     counts = np.zeros(8 * order + 2, np.int64)
     _count_patterns(

@@ -11,41 +11,21 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
+from endosift.geometry.calibration import Response, grey_image, locate_cores, measure_cores
 from endosift.geometry.grid import Grid
 from endosift.geometry.mesh import Mesh
 from endosift.geometry.sampling import Sampler, read_only
 from endosift.geometry.sectors import Sectors, divide_rings
+from endosift.io.container import load_container, save_container
 
 LARGEST_GRID = 8192
-
-
-@dataclass(frozen=True)
-class Response:
-    """What a flat field tells about each core. A core's value is (reading - dark) x gain.
-
-    Attributes
-    ----------
-    shape : (height, width)
-        Of the raw frames.
-    window : int
-        The side in pixels of the square that is averaged for a reading.
-    dark, gain : (n,) float32 arrays
-        The gain brings each core's flat-field reading to that of the median core.
-    dead : (m, 2) array
-        Where the cores lie that were left out for carrying too little light.
-    """
-
-    shape: tuple[int, int]
-    window: int
-    dark: Array
-    gain: Array
-    dead: Array
 
 
 @dataclass(frozen=True)
 class _Camera:
     shape: tuple[int, int]
     window: int
+    level: float
 
 
 class Bundle:
@@ -75,32 +55,74 @@ class Bundle:
         self._sectors: dict[int, Sectors] = {}
 
     @classmethod
+    def from_flat_field(
+        cls, image: Array, dark: Array | None = None, *, centres: Array | None = None
+    ) -> Bundle:
+        """Calibrate from a picture of the evenly lit bundle, with no settings.
+
+        Parameters
+        ----------
+        image : (height, width) or (height, width, channels) array
+            The flat field, with cores from 3 to 25 px apart. Colour is turned to grey as it is
+            when a recording is read.
+        dark : array, optional
+            A frame taken with no light. Without one, the dark level is that of the surround.
+        centres : (n, 2) array, optional
+            Known centres, at which to measure the gains instead of searching.
+
+        Raises
+        ------
+        InputError
+            If the image shows no cores.
+        """
+        flat = grey_image(image, "flat field")
+        if dark is not None:
+            dark = grey_image(dark, "dark frame")
+            if dark.shape != flat.shape:
+                raise InputError(
+                    f"the dark frame is {_size(dark.shape)}, but the flat field is "
+                    f"{_size(flat.shape)}. Take both with the same camera settings."
+                )
+        if centres is None:
+            centres, pitch = locate_cores(flat, dark)
+        else:
+            given = cls(centres)
+            centres, pitch = given.centres, given.pitch
+        return cls(*measure_cores(flat, dark, centres, pitch))
+
+    @classmethod
+    def from_csv(cls, path: str | Path) -> Bundle:
+        """Take the centres from the columns `x` and `y` of a CSV file or a workbook."""
+        from endosift.geometry.centres import read_centres
+
+        centres = read_centres(Path(path))
+        try:
+            return cls(centres)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    @classmethod
     def load(cls, path: str | Path) -> Bundle:
         """Read a file that `save` wrote."""
-        from endosift.io.container import load_container
-
-        container = load_container(Path(path), "bundle")
+        container = load_container(path, "bundle")
         centres = container.array("centres", np.float64, (None, 2))
         response = None
         if "gain" in container:
             camera = container.settings(_Camera, "camera")
             dark, gain = (container.array(n, np.float32, (len(centres),)) for n in ("dark", "gain"))
-            dead = container.array("dead", np.float64, (None, 2))
-            response = Response(camera.shape, camera.window, dark, gain, dead)
+            response = Response(camera.shape, camera.window, camera.level, dark, gain)
         try:
             return cls(centres, response)
         except InputError as error:
-            raise InputError(f"{path}: damaged bundle file; calibrate again.\n{error}") from error
+            raise container.invalid("its cores are not distinct places in its frame") from error
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         """Write the centres and corrections; an existing file is replaced only with `force`."""
-        from endosift.io.container import save_container
-
         meta, arrays = {}, {"centres": self.centres}
         if response := self.response:
-            meta["camera"] = {"shape": list(response.shape), "window": response.window}
-            arrays |= {"dark": response.dark, "gain": response.gain, "dead": response.dead}
-        save_container(Path(path), "bundle", meta, arrays, force=force)
+            meta["camera"] = _Camera(response.shape, response.window, response.level)
+            arrays |= {"dark": response.dark, "gain": response.gain}
+        save_container(path, "bundle", meta, arrays, force=force)
 
     @property
     def shape(self) -> tuple[int, int] | None:
@@ -141,8 +163,9 @@ class Bundle:
         raw = np.asarray(raw)
         values = self._sampler_for(raw)(raw)
         if raw.dtype.kind == "f" and not np.isfinite(values).all():
-            raise InputError("The raw frame holds NaN or infinity at a core. Replace those pixels.")
+            raise InputError("the raw frame holds NaN or infinity at a core. Replace those pixels.")
         if self.response:
+            _check_scale(raw, values, self.response)
             values -= self.response.dark
             values *= self.response.gain
         return values
@@ -171,7 +194,7 @@ class Bundle:
     def grid(self, size: int = 512) -> Grid:
         """Say where the pixels of a reconstruction lie in the raw frame."""
         if not isinstance(size, int | np.integer) or not 2 <= size <= LARGEST_GRID:
-            raise InputError(f"The size must be a whole number from 2 to {LARGEST_GRID}: {size}.")
+            raise InputError(f"the size must be a whole number from 2 to {LARGEST_GRID}: {size}.")
         if size not in self._grids:
             self._grids[size] = Grid(self.centres, self.mesh, size)
         return self._grids[size]
@@ -179,7 +202,7 @@ class Bundle:
     def sectors(self, order: int) -> Sectors:
         """Divide the ring `order` steps from each interior core into sectors, for SILBP."""
         if not isinstance(order, int | np.integer) or order < 1:
-            raise InputError(f"The order must be a whole number from 1 up: {order}.")
+            raise InputError(f"the order must be a whole number from 1 up: {order}.")
         if order not in self._sectors:
             self._sectors[order] = divide_rings(self.centres, self.mesh, order)
         return self._sectors[order]
@@ -189,18 +212,18 @@ class Bundle:
         values = np.asarray(values)
         if values.shape != (len(self.centres),) or values.dtype.kind not in "biuf":
             raise InputError(
-                f"Expected one number for each of {len(self.centres)} cores, not {values.dtype} of "
+                f"expected one number for each of {len(self.centres)} cores, not {values.dtype} of "
                 f"shape {values.shape}. Pass what this bundle's sample() returns."
             )
         return values
 
     def _sampler_for(self, raw: Array) -> Sampler:
         if raw.ndim != 2 or raw.dtype.kind not in "biuf":
-            raise InputError(f"A raw frame is a 2-D array of numbers, not {raw.dtype} {raw.shape}.")
+            raise InputError(f"a raw frame is a 2-D array of numbers, not {raw.dtype} {raw.shape}.")
         if self.shape and raw.shape != self.shape:
             raise InputError(
-                f"The frame is {raw.shape[1]}x{raw.shape[0]} px, but the bundle was calibrated on "
-                f"{self.shape[1]}x{self.shape[0]} px. Calibrate with this recording's flat field."
+                f"the frame is {_size(raw.shape)}, but the bundle was calibrated on "
+                f"{_size(self.shape)}. Calibrate with this recording's flat field."
             )
         sampler = self._sampler
         if sampler is None or sampler.shape != raw.shape:
@@ -208,14 +231,29 @@ class Bundle:
         return sampler
 
 
+def _size(shape: tuple[int, ...]) -> str:
+    return f"{shape[1]}x{shape[0]} px"
+
+
+def _check_scale(raw: Array, readings: Array, response: Response) -> None:
+    """Refuse a frame on a narrower scale than the flat field, which the dark level would swamp."""
+    in_bytes = raw.dtype == np.uint8 and response.level > 255
+    in_shares = raw.dtype.kind == "f" and response.level > 2 and 0 < readings.max() <= 1
+    if (in_bytes or in_shares) and response.dark.any():
+        raise InputError(
+            f"the frame runs from 0 to {255 if in_bytes else 1}, but the flat field's cores read "
+            f"{response.level:.0f}. Save both at the same depth, and calibrate again."
+        )
+
+
 def _check_centres(centres: Array) -> Array:
     centres = np.array(centres, np.float64, order="C")
     if centres.ndim != 2 or centres.shape[1] != 2 or len(centres) < 3:
-        raise InputError(f"Core centres are 3 or more rows of x and y, not shape {centres.shape}.")
+        raise InputError(f"core centres are 3 or more rows of x and y, not shape {centres.shape}.")
     if not np.isfinite(centres).all():
-        raise InputError("The core centres hold NaN or infinity. Remove those rows.")
+        raise InputError("the core centres hold NaN or infinity. Remove those rows.")
     points = np.sort(centres.view(np.complex128).ravel())
     if (twice := points[1:][points[1:] == points[:-1]]).size:
-        raise InputError(f"Two cores lie at ({twice[0].real:g}, {twice[0].imag:g}). Remove one.")
+        raise InputError(f"two cores lie at ({twice[0].real:g}, {twice[0].imag:g}). Remove one.")
     centres.flags.writeable = False
     return centres

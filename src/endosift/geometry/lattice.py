@@ -59,13 +59,13 @@ class LatticeSampler:
         columns, rows = centres.astype(np.intp).T
         centres = centres[whole[rows, columns] > 0]
         if len(centres) < 3:
-            raise InputError(f"The field is too small for cores {field.pitch:g} px apart.")
+            raise InputError(f"the field is too small for cores {field.pitch:g} px apart.")
         self.bundle = Bundle(centres)
 
     def sample(self, pixels: Array) -> Array:
         """Read the cores from a frame that is cropped to the field's box, as float32."""
         if pixels.shape != self._shape:
-            raise InputError(f"Expected pixels of the field's {self._shape}, not {pixels.shape}.")
+            raise InputError(f"expected pixels of the field's {self._shape}, not {pixels.shape}.")
         return self.bundle.sample(pixels)
 
 

@@ -133,7 +133,7 @@ def _triangulate(centres: Array) -> Array:
     subdivision.insert(points[_insertion_order(points)])
     corners = np.asarray(subdivision.getTriangleList(), np.float32).ravel().view(np.int64)
     if not corners.size:
-        raise InputError("The core centres lie on one line. Give centres that cover an area.")
+        raise InputError("the core centres lie on one line. Give centres that cover an area.")
     keys = points.ravel().view(np.int64)
     order = np.argsort(keys)
     triangles: Array = order[np.searchsorted(keys[order], corners)]

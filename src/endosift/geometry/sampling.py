@@ -25,11 +25,11 @@ class Sampler:
     def __init__(self, centres: Array, shape: tuple[int, ...], window: int = 1) -> None:
         height, width = self.shape = shape
         if not 1 <= window <= LARGEST_WINDOW or not 0 < height * width < 1 << 32:
-            raise InputError(f"Cannot read {window} px squares from {width}x{height} px frames.")
+            raise InputError(f"cannot read {window} px squares from {width}x{height} px frames.")
         limit = np.array([width, height])
         if min(shape) <= window or (centres < -0.5).any() or (centres > limit - 0.5).any():
             raise InputError(
-                f"Some core centres lie outside the {width}x{height} px frame. Check that they "
+                f"some core centres lie outside the {width}x{height} px frame. Check that they "
                 "belong to this camera, and are x and y in pixels."
             )
         corners = np.clip(centres - (window - 1) / 2, 0, limit - window)

@@ -51,7 +51,7 @@ def divide_rings(centres: Array, mesh: Mesh, order: int) -> Sectors:
     cores = np.flatnonzero(mesh.interior(order))
     if not cores.size:
         raise InputError(
-            f"None of the {len(centres)} cores is {order} or more steps from the rim. "
+            f"none of the {len(centres)} cores is {order} or more steps from the rim. "
             "Use a lower order or a larger field."
         )
     count = 8 * order

@@ -1,6 +1,8 @@
 """What every reader needs of the file system: clear failures, clutter and natural order."""
 
+import logging
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,3 +74,19 @@ def reading(path: Path, what: str) -> Iterator[None]:
         ) from None
     except Exception:
         raise damaged(path, what) from None
+
+
+@contextmanager
+def silenced(library: str) -> Iterator[None]:
+    """Drop a parser's warnings and log records, which quote headers too. Never yield within."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger(library)
+    logger.addFilter(drop)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.removeFilter(drop)

@@ -1,6 +1,5 @@
 """PNG, JPEG and other pictures, through Pillow. An animation is a recording."""
 
-import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ import numpy as np
 from endosift._types import Array
 from endosift.errors import InputError
 from endosift.io.colour import to_grey
-from endosift.io.files import read_head
+from endosift.io.files import read_head, silenced
 from endosift.io.limits import MAX_FRAME_PIXELS, check_frame_size
 from endosift.io.recording import Frame, Recording, positive
 
@@ -62,7 +61,7 @@ class ImageRecording(Recording):
 
         try:
             # Pillow warns of sizes that are refused here anyway, and of metadata that is not used.
-            with warnings.catch_warnings(action="ignore"):
+            with silenced("PIL"):
                 return Image.open(self.path, formats=_FORMATS)
         except Image.DecompressionBombError:
             raise InputError(

@@ -57,10 +57,8 @@ def file_problems(rows: list[LabelRow]) -> Iterator[Problem]:
             if isinstance(count, str):
                 yield row, count
             elif furthest >= count:
-                yield (
-                    row,
-                    f"frame {furthest} is out of range: {row.path.name} has frames 0 to {count - 1}",
-                )
+                valid = f"{row.path.name} has frames 0 to {count - 1}"
+                yield row, f"frame {furthest} is out of range: {valid}"
 
 
 def conflicts(rows: list[LabelRow]) -> Iterator[Problem]:

@@ -4,14 +4,21 @@ import os
 from pathlib import Path
 
 from endosift.errors import InputError
+from endosift.io.dicom import DicomRecording
 from endosift.io.files import list_folder, read_head
 from endosift.io.folder import FolderRecording
 from endosift.io.image import ImageRecording
+from endosift.io.mkt import MktRecording
 from endosift.io.npy import NpyRecording
 from endosift.io.recording import Hints, Recording
+from endosift.io.tiff import TiffRecording
 from endosift.io.video import VideoRecording
 
+# DICOM comes before TIFF, since its preamble may be a TIFF header.
 READERS: tuple[type[Recording], ...] = (
+    MktRecording,
+    DicomRecording,
+    TiffRecording,
     NpyRecording,
     ImageRecording,
     VideoRecording,

@@ -93,10 +93,10 @@ def _split(path: Path, text: str, separator: str) -> Rows:
     try:
         for number, cells in enumerate(reader, 1):
             # A quote that is never closed swallows the rows after it without complaint.
-            if cells and cells[-1].endswith(("\n", "\r")) and lines.tell() == len(text):
-                if text.count('"') % 2:
-                    number -= 1
-                    raise csv.Error
+            is_last = lines.tell() == len(text)
+            if is_last and cells and re.search(r"[\r\n]", cells[-1]) and text.count('"') % 2:
+                number -= 1
+                raise csv.Error
             yield number, cells
     except csv.Error:
         raise InputError(

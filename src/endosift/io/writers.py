@@ -1,0 +1,172 @@
+"""Frames to an ImageJ TIFF, an MP4 or a folder of images, streaming and atomically."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from endosift._types import Array
+from endosift.errors import InputError
+from endosift.io.atomic import atomic_file, atomic_folder
+from endosift.io.readers import READERS
+from endosift.io.recording import Frame
+
+_IMAGEJ_TYPES = (np.uint8, np.uint16, np.int16, np.float32)
+_LARGEST_WITH_DIRECTORIES = 2**32 - 2**27
+_DIRECTORY_BYTES = 256
+_DEFAULT_FPS = 12.0
+
+
+def write_frames(
+    path: str | Path,
+    frames: Iterable[Frame],
+    *,
+    fps: float | None = None,
+    pixel_size: float | None = None,
+    force: bool = False,
+) -> int:
+    """Write frames in the format that the path's suffix names, and return how many there were.
+
+    Parameters
+    ----------
+    path : path
+        ``.tif`` or ``.tiff`` for an ImageJ stack at the frames' own depth, with their numbers as
+        slice labels; ``.mp4`` for 8-bit H.264; otherwise a folder of lossless images.
+    frames : iterable of Frame
+        Of one shape and type, except for a folder.
+    fps, pixel_size : float, optional
+        Frames per second and micrometres per pixel, stored where the format has a place for them.
+    force : bool
+        Whether an earlier output may be replaced.
+    """
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix in (".tif", ".tiff"):
+        with atomic_file(path, force=force) as partial:
+            return _write_stack(partial, _alike(path, frames), fps, pixel_size)
+    if suffix == ".mp4":
+        with atomic_file(path, force=force) as partial:
+            return _write_mp4(partial, _alike(path, frames), fps or _DEFAULT_FPS)
+    if any(suffix in reader.suffixes for reader in READERS):
+        raise InputError(f"{path}: endosift does not write {suffix}. Use .tif, .mp4 or a folder.")
+    with atomic_folder(path, force=force) as partial:
+        return _write_images(partial, _at_least_one(path, frames), pixel_size)
+
+
+def _at_least_one(path: Path, frames: Iterable[Frame]) -> Iterator[Frame]:
+    rest = iter(frames)
+    first = next(rest, None)
+    if first is None:
+        raise InputError(f"{path}: there are no frames to write. Select more frames.")
+    return chain([first], rest)
+
+
+def _alike(path: Path, frames: Iterable[Frame]) -> Iterator[Frame]:
+    layouts = set()
+    for frame in _at_least_one(path, frames):
+        layouts.add((frame.pixels.shape, frame.pixels.dtype))
+        if len(layouts) > 1:
+            raise InputError(
+                f"{path}: frame {frame.index} differs in size or depth from those before it. "
+                "Write a folder of images instead."
+            )
+        yield frame
+
+
+def _imagej_options(pixel_size: float | None, **metadata: Any) -> dict[str, Any]:
+    if not pixel_size:
+        return {"imagej": True, "metadata": metadata}
+    resolution = (1 / pixel_size, 1 / pixel_size)
+    return {"imagej": True, "metadata": {**metadata, "unit": "um"}, "resolution": resolution}
+
+
+def _write_stack(
+    path: Path, frames: Iterator[Frame], fps: float | None, pixel_size: float | None
+) -> int:
+    import tifffile
+
+    labels = []
+    # The header holds the count and the labels, so the pixels wait on disk until those are known.
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+        for frame in frames:
+            pixels = frame.pixels
+            pixels = pixels if pixels.dtype in _IMAGEJ_TYPES else pixels.astype(np.float32)
+            spool.write(pixels.tobytes())
+            labels.append(f"frame {frame.index}")
+        size = spool.tell() + _DIRECTORY_BYTES * len(labels)
+        spool.seek(0)
+        timing = {"finterval": 1 / fps, "fps": fps} if fps else {}
+        tifffile.imwrite(
+            path,
+            (
+                np.frombuffer(spool.read(pixels.nbytes), pixels.dtype).reshape(pixels.shape)
+                for _ in labels
+            ),
+            shape=(len(labels), *pixels.shape),
+            dtype=pixels.dtype,
+            photometric="minisblack",
+            truncate=size > _LARGEST_WITH_DIRECTORIES,
+            **_imagej_options(pixel_size, axes="TYX", Labels=labels, **timing),
+        )
+    return len(labels)
+
+
+def _write_mp4(path: Path, frames: Iterator[Frame], fps: float) -> int:
+    import av
+
+    count = 0
+    rate = Fraction(fps).limit_denominator(1001) or Fraction(1, 1001)
+    with av.open(f"file:{path}", "w", "mp4", options={"movflags": "+faststart"}) as container:
+        stream = container.add_stream("libx264", rate, {"crf": "16", "preset": "fast"})
+        assert isinstance(stream, av.VideoStream)
+        stream.pix_fmt = "yuv420p"
+        for count, frame in enumerate(frames, 1):
+            picture = av.VideoFrame.from_ndarray(_yuv420(frame.pixels), format="yuv420p")
+            picture.pts = count - 1
+            if count == 1:
+                stream.width, stream.height = picture.width, picture.height
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode())
+    return count
+
+
+def _yuv420(pixels: Array) -> Array:
+    """Return limited-range planes without colour, padded with black to an even size."""
+    height, width = (length + length % 2 for length in pixels.shape)
+    planes = np.full((height * 3 // 2, width), 128, np.uint8)
+    planes[:height] = 16
+    planes[: pixels.shape[0], : pixels.shape[1]] = np.rint(16 + 219 * _brightness(pixels))
+    return planes
+
+
+def _brightness(pixels: Array) -> Array:
+    """Return 0 to 1. Deep frames are stretched by their percentiles; blanked pixels stay black."""
+    values = pixels.astype(np.float32)
+    if pixels.dtype == np.uint8:
+        return values / 255
+    lit = np.isfinite(values) & (values != 0)
+    if not lit.any():
+        return np.zeros_like(values)
+    low, high = np.percentile(values[lit], (0.5, 99.5))
+    stretched = np.clip((values - low) / (high - low), 0, 1) if high > low else 0.5
+    return np.where(lit, stretched, 0)
+
+
+def _write_images(folder: Path, frames: Iterator[Frame], pixel_size: float | None) -> int:
+    import tifffile
+    from PIL import Image
+
+    count = 0
+    for frame in frames:
+        stem, pixels = folder / f"frame_{frame.index:06d}", np.ascontiguousarray(frame.pixels)
+        if pixels.dtype in (np.uint8, np.uint16):
+            Image.fromarray(pixels).save(stem.with_suffix(".png"), compress_level=1)
+        else:
+            options = _imagej_options(pixel_size) if pixels.dtype in _IMAGEJ_TYPES else {}
+            tifffile.imwrite(stem.with_suffix(".tif"), pixels, photometric="minisblack", **options)
+        count += 1
+    return count

@@ -36,7 +36,9 @@ class BestFrames:
 
     def choose(self, count: int) -> list[tuple[FrameResult, View]]:
         """Return up to `count` frames in time order; classes take turns, then stretches do."""
-        left, chosen = dict(self._candidates), []
+        # Labels may have corrected a result since it was added.
+        left = {k: c for k, c in self._candidates.items() if c.result.quality == "informative"}
+        chosen: list[_Candidate] = []
         stretches: Counter[int] = Counter()
         classes: Counter[str | None] = Counter()
         while left and len(chosen) < count:

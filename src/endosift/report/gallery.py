@@ -10,8 +10,8 @@ from endosift.geometry.field import Field
 from endosift.geometry.view import View
 from endosift.models.evidence import Evidence
 from endosift.pipeline.results import FrameResult
-from endosift.report.palette import AGAINST_COLOUR, SUPPORT_COLOUR, bgr
-from endosift.report.pictures import jpeg, png, shrink
+from endosift.report.palette import AGAINST_COLOUR, OUTSIDE_COLOUR, SUPPORT_COLOUR, bgr
+from endosift.report.pictures import jpeg, shrink
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,20 @@ def exhibit(result: FrameResult, view: View, evidence: Evidence | None) -> Exhib
     return Exhibit(result, picture, evidence.tissue, jpeg(_tinted(view, evidence.map), 80), similar)
 
 
-def mask_picture(field: Field) -> bytes:
-    """Draw the whole frame as a PNG: white inside the field's mask, black outside."""
-    frame = np.zeros(field.shape, np.uint8)
-    frame[field.box] = field.mask * np.uint8(255)
-    return png(shrink(frame, 600))
+def mask_picture(field: Field, view: View | None) -> bytes:
+    """Draw the whole frame: a view inside the field's mask, and flat colour outside it."""
+    frame = np.full((*field.shape, 3), bgr(OUTSIDE_COLOUR), np.uint8)
+    fits = view is not None and view.field is field
+    frame[field.box][field.mask] = view.stretched[field.mask, None] if view and fits else 0
+    return jpeg(shrink(frame, 600), 85)
 
 
 def _tinted(view: View, support: Array) -> Array:
     grey = shrink(view.stretched, 400)
     inside = shrink(view.mask.astype(np.float32), 400)
     smooth = cv2.resize(support.astype(np.float32), grey.shape[::-1], interpolation=cv2.INTER_CUBIC)
-    weight = (0.65 * np.clip(np.abs(smooth), 0, 1) * inside)[..., None]
+    weight = (np.clip(np.abs(smooth), 0, 1) * inside)[..., None]
     colour = np.where(smooth[..., None] > 0, bgr(SUPPORT_COLOUR), bgr(AGAINST_COLOUR))
-    return np.asarray(grey[..., None] * (1 - weight) + colour * weight, np.uint8)
+    # The colour is scaled by the picture, so that the texture stays visible through it.
+    tinted = colour * (0.25 + 0.75 * np.sqrt(grey[..., None] / 255))
+    return np.asarray(grey[..., None] * (1 - weight) + tinted * weight, np.uint8)

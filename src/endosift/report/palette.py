@@ -5,11 +5,12 @@ from itertools import cycle
 
 QUALITY_COLOURS = {
     "informative": "#009E73",
-    "noise": "#39414F",
+    "noise": "#505A6B",
     "motion": "#E69F00",
     "dropped": "#C3C9D2",
 }
 SUPPORT_COLOUR, AGAINST_COLOUR = "#FFB000", "#1E88E5"
+OUTSIDE_COLOUR = "#B5D3EE"
 CLASS_COLOURS = (
     "#0072B2",
     "#CC79A7",

@@ -1,7 +1,7 @@
 """Pictures for a report, within a fixed budget however long the recording."""
 
 import heapq
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 from endosift.geometry.view import View
@@ -18,7 +18,7 @@ _OVERHEAD = 1000
 class Previews:
     """Collects a picture of each distinct frame until the budget is spent, then makes room.
 
-    First all pictures are halved. After that they are thinned evenly over time, and doubtful
+    First the pictures are halved in size. After that they are thinned evenly over time, and doubtful
     and rejected frames keep theirs longest.
 
     Parameters
@@ -33,7 +33,9 @@ class Previews:
         self.full_frames = full_frames
         self._budget = budget
         self._side = _LARGE
-        self._heap: list[tuple[float, int, bytes]] = []
+        self._pictures: dict[int, bytes] = {}
+        self._large: deque[int] = deque()
+        self._heap: list[tuple[float, int]] = []
         self._size = 0
         self._floor = float("-inf")
         self._seen: Counter[int] = Counter()
@@ -50,10 +52,12 @@ class Previews:
         priority = self._priority(result)
         if priority <= self._floor:
             return
-        self._keep(priority, result.frame, jpeg(shrink(view.stretched, self._side)))
-        if self._size > self._budget and self._side == _LARGE:
-            self._halve()
-        self._thin(self._budget)
+        image = shrink(view.stretched, self._side)
+        self._store(result.frame, jpeg(image))
+        heapq.heappush(self._heap, (priority, result.frame))
+        if max(image.shape) > _SMALL:
+            self._large.append(result.frame)
+        self._fit(self._budget)
 
     def best(self, count: int = 6) -> list[tuple[FrameResult, View]]:
         """Return the best informative frames, spread over tissue classes and over time."""
@@ -61,8 +65,8 @@ class Previews:
 
     def pictures(self, room: int = BUDGET) -> dict[int, bytes]:
         """Return JPEGs by frame number, in order, thinned further if `room` bytes are too few."""
-        self._thin(room)
-        return dict(sorted((frame, picture) for _, frame, picture in self._heap))
+        self._fit(room)
+        return dict(self._pictures)
 
     def _priority(self, result: FrameResult) -> float:
         self._run = self._run + 1 if result.quality == self._quality else 0
@@ -75,18 +79,17 @@ class Previews:
         # Counts in bit-reversed order: those under any bound are evenly spread.
         return -int(f"{ordinal:032b}"[::-1], 2) / weight
 
-    def _keep(self, priority: float, frame: int, picture: bytes) -> None:
-        heapq.heappush(self._heap, (priority, frame, picture))
-        self._size += len(picture) + _OVERHEAD
+    def _store(self, frame: int, picture: bytes) -> None:
+        self._size += len(picture) - len(self._pictures.get(frame, b""))
+        self._pictures[frame] = picture
 
-    def _halve(self) -> None:
-        large, self._heap, self._size, self._side = self._heap, [], 0, _SMALL
-        for priority, frame, picture in large:
-            image = decode(picture)
-            fits = max(image.shape) <= _SMALL
-            self._keep(priority, frame, picture if fits else jpeg(shrink(image, _SMALL)))
-
-    def _thin(self, room: int) -> None:
-        while self._heap and self._size > room:
-            self._floor, _, picture = heapq.heappop(self._heap)
-            self._size -= len(picture) + _OVERHEAD
+    def _fit(self, room: int) -> None:
+        """Free only as much as is needed, so that no one frame of a live run takes long."""
+        while self._heap and self._size + _OVERHEAD * len(self._heap) > room:
+            self._side = _SMALL
+            if self._large:
+                frame = self._large.popleft()
+                self._store(frame, jpeg(shrink(decode(self._pictures[frame]), _SMALL)))
+            else:
+                self._floor, frame = heapq.heappop(self._heap)
+                self._size -= len(self._pictures.pop(frame))

@@ -1,6 +1,7 @@
 """Write one recording's report: a player, a timeline and a labelling tool in one file."""
 
 import base64
+import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -43,16 +44,16 @@ def write_report(
         By frame number, for the frames of ``previews.best()``.
     """
     distinct = [result for result in results if result.repeat_of is None]
-    exhibits = [exhibit(r, view, evidence.get(r.frame)) for r, view in previews.best()]
+    best = previews.best()
     # Corrections can name classes that the model does not know.
     classes = dict.fromkeys([*summary["classes"], *(r.tissue for r in distinct if r.tissue)])
     context = {
         "summary": summary,
         "palette": palette,
         "class_colours": palette.class_colours(classes),
-        "exhibits": exhibits,
+        "exhibits": [exhibit(result, view, evidence.get(result.frame)) for result, view in best],
         "field": field,
-        "mask": None if field is None else mask_picture(field),
+        "mask": None if field is None else mask_picture(field, best[0][1] if best else None),
         "n_corrected": sum(result.corrected for result in distinct),
         "data": _data(summary, distinct, list(classes), previews.full_frames),
     }
@@ -70,7 +71,8 @@ def _data(
     classes: list[str],
     full_frames: Path | None,
 ) -> dict[str, object]:
-    keys = ("name", "label_path", "n_frames", "fps", "pixel_size", "stills", "input_digest")
+    keys = ("name", "label_path", "n_frames", "fps", "pixel_size", "stills")
+    columns = pack(distinct, summary["classes"])
     return {
         **{key: summary[key] for key in keys},
         "model_classes": summary["classes"],
@@ -78,5 +80,7 @@ def _data(
         "quality_colours": palette.QUALITY_COLOURS,
         "class_colours": palette.CLASS_COLOURS,
         "full_frames": None if full_frames is None else quote(full_frames.name),
-        "columns": pack(distinct, summary["classes"]),
+        "columns": columns,
+        # A live stream has no digest; its saved labels must still not mix with another's.
+        "digest": summary["input_digest"] or hashlib.sha256(repr(columns).encode()).hexdigest(),
     }

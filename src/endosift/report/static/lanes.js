@@ -1,6 +1,5 @@
 // Paints the lanes of a timeline. A painter gets a context and a box in device pixels:
 // {top, height, width}, and the `count` indices from `first` that the width spans.
-const LANE_BACKGROUND = "#eef1f5";
 
 // Calls back with each column of the box and the indices that fall on it: one index over many
 // pixels when zoomed in, many indices on one pixel when zoomed out.
@@ -61,7 +60,7 @@ function paintLanes(canvas, lanes, first, count, extra = 0) {
   let top = 0;
   for (const lane of lanes) {
     const box = { top: scaled(top), height: scaled(lane.height), width: canvas.width, first, count };
-    context.fillStyle = LANE_BACKGROUND;
+    context.fillStyle = getComputedStyle(canvas).getPropertyValue("--track");
     context.fillRect(0, box.top, box.width, box.height);
     for (const paint of lane.painters) paint(context, box);
     top += lane.height + gap;

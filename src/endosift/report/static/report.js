@@ -18,10 +18,9 @@ function reportLanes(frames, labels, thresholds, colourOf) {
 }
 
 function colourFinder(labels, data) {
-  const colours = new Map();
+  const colours = new Map(Object.entries(data.quality_colours));
   labels.watch(() => {
     labels.classes.forEach((name, k) => colours.set(name, data.class_colours[k % data.class_colours.length]));
-    for (const [name, colour] of Object.entries(data.quality_colours)) colours.set(name, colour);
   });
   return (name) => colours.get(name) ?? "#9aa5b4";
 }

@@ -2,7 +2,8 @@
 
 // The same escape as endosift.io.tables, which undoes it: a spreadsheet must not run the text.
 function csvCell(value) {
-  const text = typeof value === "string" && /^['=+\-@\t\r]/.test(value) ? `'${value}` : `${value}`;
+  const runs = /^'*(\s*[=+\-@]|[\t\r])/.test(value) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(value);
+  const text = runs ? `'${value}` : `${value}`;
   return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 

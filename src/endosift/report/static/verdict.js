@@ -36,7 +36,7 @@ function tissueVerdict(row, classes, colourOf) {
   const shown = classes.length > 4 ? likeliest : classes;
   const title = row.tissue
     ? headline(row.tissue, colourOf(row.tissue), row.uncertain && "uncertain")
-    : headline("No tissue class", "#e9edf2");
+    : headline("No tissue class", "var(--track)");
   const meters = shown.map((name) => meter(name, probability(name), colourOf(name), percent));
   return element("div", { className: "tissue-verdict" }, title, ...meters);
 }

@@ -1,0 +1,140 @@
+"""The command that analyses frames as they come: live."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from endosift.cli import options as shared
+from endosift.cli.progress import note, say
+from endosift.errors import InputError, MissingExtraError
+from endosift.notices import on_first_compile
+
+if TYPE_CHECKING:
+    from endosift.live.board import Delivery
+    from endosift.pipeline.results import FrameResult
+
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_PRESSES_TO_ABORT = 4
+
+
+def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("give KEY=VALUE, such as video_size=640x480.")
+    return dict(text.split("=", 1) for text in texts)
+
+
+@click.command()
+@click.argument("source")
+@shared.models
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each frame.")
+@click.option("--page/--no-page", default=True, help="Serve the live page on this computer.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one]")
+@click.option("--stay", is_flag=True, help="Keep the page up after the source ends, until Ctrl-C.")
+@click.option("-o", "--output", type=shared.PATH, metavar="DIR", help="Write results to DIR/NAME.")
+@click.option("--report/--no-report", default=True, help="With -o, write the report too.")
+@shared.force
+@click.option(
+    "--max-lag", type=float, metavar="SECONDS",
+    help="Drop frames when this far behind; with inf, a file or folder waits. [default: 1]",
+)  # fmt: skip
+@click.option("--speed", type=float, metavar="X", help="Replay a file X times faster. [default: 1]")
+@click.option("--format", metavar="NAME", help="Of a device: v4l2, dshow, avfoundation...")
+@click.option(
+    "--input-option", "options", multiple=True, metavar="KEY=VALUE", callback=_pairs,
+    help="An FFmpeg option for a device or stream. May be repeated.",
+)  # fmt: skip
+@shared.stills
+@shared.reading
+def live(source: str, as_json: bool, **options: Any) -> None:
+    """Give each frame its verdict as it comes, and show it on a page.
+
+    SOURCE is a capture device, a stream's address, a folder that is being filled with images, or
+    a file, which is replayed at its own pace.
+    """
+    from endosift.live.job import LiveOutputs, run_live
+    from endosift.live.opening import open_source
+    from endosift.live.settings import LiveSettings
+
+    settings, outputs = shared.pick(LiveSettings, options), shared.pick(LiveOutputs, options)
+    analysis = shared.as_analysis(options)
+    opened = open_source(source, analysis.reading.settings, settings)
+    printer = _Printer(as_json, analysis.tissue_model.classes if analysis.tissue_model else ())
+    try:
+        with (
+            on_first_compile(
+                lambda: note("Compiling kernels; this happens once after installing.")
+            ),
+            _stop_requests() as requested,
+        ):
+            run_live(
+                opened, analysis, settings, outputs, sink=printer, note=_note,
+                should_stop=lambda: requested() or printer.closed,
+            )  # fmt: skip
+    except MissingExtraError as error:
+        hint = "\nOr give --no-page." if error.extra == "live" else ""
+        raise InputError(f"{error}{hint}") from None
+
+
+class _Printer:
+    """Prints every result as JSON, or else a line whenever the verdict changes."""
+
+    def __init__(self, as_json: bool, classes: Sequence[str]) -> None:
+        self.closed = False
+        self._as_json, self._classes = as_json, classes
+        self._verdict = ""
+
+    def __call__(self, deliveries: Sequence[Delivery]) -> None:
+        lines = list(filter(None, (self._line(delivery.result) for delivery in deliveries)))
+        try:
+            if lines:
+                say("\n".join(lines))
+        except (
+            OSError
+        ):  # The reader has gone, as after `| head`. The tables must still be finished.
+            self.closed = True
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def _line(self, result: FrameResult) -> str | None:
+        if self._as_json:
+            return json.dumps(result.row(self._classes))
+        earlier, self._verdict = (
+            self._verdict,
+            ", ".join(filter(None, (result.quality, result.reason, result.tissue))),
+        )
+        return None if self._verdict == earlier else f"frame {result.frame}: {self._verdict}"
+
+
+def _note(message: str) -> None:
+    with suppress(OSError):  # A closed terminal must not cost the tables.
+        note(message)
+
+
+@contextmanager
+def _stop_requests() -> Iterator[Callable[[], bool]]:
+    """Turn Ctrl-C and its kin into a request, so that nothing is cut off half written."""
+    received: list[int] = []
+
+    def on_signal(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) >= _PRESSES_TO_ABORT:
+            raise KeyboardInterrupt
+
+    numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
+    earlier = {number: signal.getsignal(number) for number in numbers}
+    for number in numbers:
+        # Under nohup, a hang-up is meant to be ignored.
+        if number == signal.SIGINT or earlier[number] != signal.SIG_IGN:
+            signal.signal(number, on_signal)
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,135 @@
+"""The state of a live run, written by the analysis and read by the page."""
+
+import statistics
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from threading import Lock
+from time import perf_counter
+from typing import Any
+
+from endosift.geometry.view import View
+from endosift.pipeline.results import FrameResult
+
+HISTORY = 360
+_LEAST_STALL_SECONDS = 1.0
+_STALL_INTERVALS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """A frame's result, as it becomes ready.
+
+    Attributes
+    ----------
+    view : View or None
+        None for a repeat, a dropped frame, and a black frame before the field is found.
+    arrived : float
+        When the frame arrived, by `time.perf_counter`.
+    delay : float
+        Seconds from then until its result.
+    work : float or None
+        The part of `delay` after the arrival of the later frame that the result had to wait for.
+        None during start-up, and where no frame released the result.
+    """
+
+    result: FrameResult
+    view: View | None
+    arrived: float
+    delay: float
+    work: float | None
+
+
+class Board:
+    """Holds the latest verdict and a short history. Writing to it only stores references.
+
+    `status` is one of:
+
+    ========  ======================================================
+    waiting   no frame has come yet
+    starting  frames come, but none of the recent ones has a verdict
+    live      the verdict is current
+    stalled   no frame has come for a second, or four usual intervals
+    ended     the source ended; or `stopped`, or `failed`
+    ========  ======================================================
+    """
+
+    def __init__(self, classes: Sequence[str], clock: Callable[[], float] = perf_counter) -> None:
+        self.classes = list(classes)
+        self.counts: Counter[str] = Counter()
+        self.n_frames = 0
+        self._clock = clock
+        self._lock = Lock()
+        self._history: deque[tuple[FrameResult, float, float | None]] = deque(maxlen=HISTORY)
+        self._intervals: deque[float] = deque(maxlen=9)
+        self._latest: Delivery | None = None
+        self._heard: float | None = None
+        self._newest_arrival = self._newest_judged = float("-inf")
+        self._ending: tuple[str, str | None] | None = None
+
+    def hear(self, arrived: float, n_dropped: int = 0) -> None:
+        """Note that the analysis has taken a frame, which arrived then, after so many lost."""
+        with self._lock:
+            if self._heard is not None:
+                self._intervals.append((arrived - self._newest_arrival) / (n_dropped + 1))
+            self._heard, self._newest_arrival = self._clock(), arrived
+
+    def post(self, delivery: Delivery) -> None:
+        """Take the next result."""
+        result = delivery.result
+        with self._lock:
+            self.n_frames += 1
+            if result.repeat_of is None:
+                self.counts[result.quality] += 1
+                self._history.append((result, delivery.delay, delivery.work))
+            if result.quality != "dropped":
+                self._newest_judged = delivery.arrived
+                self._latest = delivery if result.repeat_of is None else self._latest
+
+    def end(self, status: str, message: str | None = None) -> None:
+        """Mark the run as `ended`, `stopped` or `failed`."""
+        self._ending = status, message
+
+    @property
+    def status(self) -> str:
+        with self._lock:
+            return self._status()
+
+    def snapshot(self, after: int = -1) -> tuple[dict[str, Any], View | None]:
+        """Return the state as JSON's types, and the picture of its verdict.
+
+        The history holds only frames later than `after`. There is a verdict only while it is
+        current.
+        """
+        with self._lock:
+            status, history, counts = self._status(), list(self._history), dict(self.counts)
+            latest = self._latest if status == "live" else None
+            silence = None if self._heard is None else self._clock() - self._heard
+            interval = self._usual_interval()
+        state = {
+            "status": status,
+            "message": self._ending[1] if self._ending else None,
+            "silence": silence,
+            "fps": 1 / interval if interval > 0 else None,
+            "counts": counts,
+            "verdict": latest.result.row(self.classes) if latest else None,
+            "history": [
+                (result.frame, result.quality, result.tissue, result.confidence, delay, work)
+                for result, delay, work in history
+                if result.frame > after
+            ],
+        }
+        return state, latest.view if latest else None
+
+    def _usual_interval(self) -> float:
+        return statistics.median_low(self._intervals or [0.0])
+
+    def _status(self) -> str:
+        if self._ending:
+            return self._ending[0]
+        if self._heard is None:
+            return "waiting"
+        patience = max(_LEAST_STALL_SECONDS, _STALL_INTERVALS * self._usual_interval())
+        if self._clock() - self._heard > patience:
+            return "stalled"
+        return "starting" if self._newest_arrival - self._newest_judged > patience else "live"

@@ -1,0 +1,153 @@
+"""A whole live run: a source, its page, and its tables."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import sleep
+
+import numpy as np
+
+from endosift.errors import InputError, naming
+from endosift.io.atomic import atomic_folder
+from endosift.io.digests import files_digest
+from endosift.live.board import Board
+from endosift.live.commentary import Commentary
+from endosift.live.server import serve
+from endosift.live.session import Session, Sink
+from endosift.live.settings import LiveSettings
+from endosift.live.source import Source
+from endosift.pipeline.analyzer import Analyzer
+from endosift.pipeline.recordings import Analysis
+from endosift.workflows.results_folder import ResultsWriter
+
+
+@dataclass(frozen=True)
+class LiveOutputs:
+    """What a live run serves and writes.
+
+    Attributes
+    ----------
+    page, port
+        Whether to serve the page, and on which port of loopback; 0 takes a free one.
+    stay
+        Keep serving after the source has ended, until the run is stopped.
+    output, report, force
+        The folder under which `NAME/` gets the tables and, if asked for, the report.
+    """
+
+    page: bool = True
+    port: int = 0
+    stay: bool = False
+    output: Path | None = None
+    report: bool = True
+    force: bool = False
+
+
+def run_live(
+    source: Source,
+    analysis: Analysis,
+    live: LiveSettings,
+    outputs: LiveOutputs,
+    *,
+    sink: Sink,
+    note: Callable[[str], None],
+    should_stop: Callable[[], bool],
+) -> None:
+    """Analyse a source until it ends, fails, or `should_stop`.
+
+    Results go to `sink`, and sentences about the run to `note`. However the run ends, the tables
+    are completed with the frames so far; only then is a failure raised.
+    """
+    analyzer = _analyzer(source, analysis)
+    board, failure = Board(analyzer.classes), None
+    with ExitStack() as page:
+        address = outputs.page and page.enter_context(serve(board, source.name, outputs.port))
+        with _tables(source, analyzer, board, outputs, note) as write:
+            if address:
+                note(f"Live page: {address}")
+            session = Session(analyzer, board, [sink, write, Commentary(source, board, note)])
+            try:
+                with naming(source.shown), _warmed_up(analyzer, source):
+                    note("Ready. Ctrl-C stops the run.")
+                    session.run(source, live.max_lag, should_stop)
+                board.end("stopped" if should_stop() else "ended")
+            except Exception as error:
+                failure = error
+                board.end("failed", str(error))
+                source.warnings.append("The run failed; these are the frames before that.")
+            note(_closing_words(board))
+        while address and outputs.stay and not should_stop():
+            sleep(0.1)
+    if failure is not None:
+        raise failure
+
+
+def _analyzer(source: Source, analysis: Analysis) -> Analyzer:
+    reading = analysis.reading.at_pixel_size(source.pixel_size)
+    return Analyzer(
+        analysis.tissue_model,
+        triage_model=analysis.triage_model,
+        bundle=reading.bundle,
+        settings=reading.settings,
+    )
+
+
+@contextmanager
+def _warmed_up(analyzer: Analyzer, source: Source) -> Iterator[None]:
+    if source.example is None:
+        for dtype in (np.uint8, np.uint16):
+            analyzer.warm_up(dtype=dtype)
+    else:
+        analyzer.warm_up(source.example.shape, source.example.dtype)
+    # A full collection over all that Numba has loaded would take as long as several frames.
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+@contextmanager
+def _tables(
+    source: Source,
+    analyzer: Analyzer,
+    board: Board,
+    outputs: LiveOutputs,
+    note: Callable[[str], None],
+) -> Iterator[Sink]:
+    """Yield a sink that writes the results folder, which appears when the context ends."""
+    if outputs.output is None:
+        yield lambda deliveries: None
+        return
+    target, path = outputs.output / source.name, source.path and source.path.resolve()
+    if path and path.is_relative_to(target.resolve()):
+        raise InputError(f"{target}: the results would replace the source. Name another folder.")
+    with (
+        suppress(_NoFramesError),
+        atomic_folder(target, force=outputs.force) as folder,
+        ResultsWriter(folder, analyzer, report=outputs.report) as writer,
+    ):
+        yield lambda deliveries: writer.add(delivery.result for delivery in deliveries)
+        if not board.n_frames:
+            raise _NoFramesError
+        writer.finish(
+            source.name,
+            str(path) if path else None,
+            source=path.name if path else None,
+            fps=source.fps,
+            warnings=source.warnings,
+            input_digest=files_digest([path]) if path and path.is_file() else None,
+        )
+    if board.n_frames:
+        note(f"Results: {target}")
+
+
+class _NoFramesError(Exception):
+    """Leaves earlier results as they were, when a run had no frame to put in their place."""
+
+
+def _closing_words(board: Board) -> str:
+    counts = ", ".join(f"{count} {quality}" for quality, count in board.counts.items())
+    return f"{board.status.capitalize()} after {board.n_frames} frames{counts and ': '}{counts}."

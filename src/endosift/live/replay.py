@@ -1,0 +1,40 @@
+"""A file, replayed at its own pace."""
+
+import math
+from collections.abc import Iterator
+from threading import Event
+from time import perf_counter
+
+from endosift.io.recording import Recording
+from endosift.live.settings import LiveSettings
+from endosift.live.source import Arrival, Source
+
+_USUAL_FPS = 12.0
+
+
+class Replay(Source):
+    """Hands out each frame of a recording when its time comes."""
+
+    def __init__(self, recording: Recording, settings: LiveSettings) -> None:
+        self._recording, self._settings = recording, settings
+        self.name, self.path = recording.path.stem, recording.path
+        self.shown = str(recording.path)
+        self.fps, self.pixel_size = recording.fps, recording.pixel_size
+        self.warnings = recording.warnings
+        self.example = recording.frame(0).pixels
+        if self.fps is None:
+            self.warnings.append(
+                f"{self.path.name}: states no frame rate, so it is replayed at {_USUAL_FPS:g} "
+                "frames a second. Give --fps for another."
+            )
+
+    def arrivals(self, stop: Event) -> Iterator[Arrival]:
+        start, can_wait = None, math.isinf(self._settings.max_lag)
+        with self._recording:
+            for frame in self._recording:
+                start = start or perf_counter()
+                time = frame.index / _USUAL_FPS if frame.time is None else frame.time
+                due = start + time / self._settings.speed
+                if stop.wait(due - perf_counter()):
+                    return
+                yield Arrival(frame.pixels, due, frame.time, can_wait=can_wait)

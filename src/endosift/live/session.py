@@ -1,0 +1,93 @@
+"""The live loop: frames from a source, through the `Analyzer`, to whoever listens."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+from endosift.geometry.view import View
+from endosift.live.board import Board, Delivery
+from endosift.live.inbox import Gap, Inbox
+from endosift.live.source import Arrival, Source
+from endosift.pipeline.analyzer import Analyzer
+from endosift.pipeline.results import FrameResult
+
+Sink = Callable[[Sequence[Delivery]], None]
+
+_TICK_SECONDS = 0.1
+
+
+class Session:
+    """Runs one source through one analyzer.
+
+    Parameters
+    ----------
+    analyzer : Analyzer
+        Its observer is put off until the sinks have the results, so it adds nothing to their delay.
+    board : Board
+    sinks : sequence of callables
+        Each gets the results of each frame, in order. An empty call comes at least ten times a
+        second while no frame does.
+    """
+
+    def __init__(self, analyzer: Analyzer, board: Board, sinks: Sequence[Sink]) -> None:
+        self._analyzer, self._board, self._sinks = analyzer, board, sinks
+        self._views: dict[int, View] = {}
+        self._arrived: deque[float] = deque()
+        self._idle_since = float("inf")
+        self._started = False
+        self._observer, analyzer.observer = analyzer.observer, self._keep_view
+
+    def run(self, source: Source, max_lag: float, should_stop: Callable[[], bool]) -> None:
+        """Analyse until the source ends or `should_stop`, then deliver what is held back.
+
+        Raises what the source or the analysis raised, once every earlier frame has its result.
+        """
+        inbox = Inbox(max_lag)
+        inbox.listen(source)
+        try:
+            while not inbox.exhausted:
+                if should_stop():
+                    inbox.close()
+                taken = inbox.take(_TICK_SECONDS)
+                if taken is None:
+                    self._deliver([], None)
+                else:
+                    self._analyse(*taken)
+        finally:
+            inbox.close()
+            self._deliver(self._analyzer.flush(), None)
+            inbox.join()
+        if inbox.error is not None:
+            raise inbox.error
+
+    def _analyse(self, gap: Gap, arrival: Arrival) -> None:
+        # Start-up lasts until the frames that queued while the field was found are worked off.
+        self._started |= arrival.clock >= self._idle_since or gap.count > 0
+        self._board.hear(arrival.clock, gap.count)
+        for time in gap.times():
+            self._arrived.append(arrival.clock)
+            self._deliver(self._analyzer.drop(time), None)
+        self._arrived.append(arrival.clock)
+        if arrival.pixels is None:
+            results = self._analyzer.drop(arrival.time)
+        else:
+            results = self._analyzer.push(arrival.pixels, arrival.time, arrival.file)
+        self._deliver(results, arrival.clock if self._started else None)
+        if self._analyzer.field is not None:
+            self._idle_since = perf_counter()
+
+    def _keep_view(self, result: FrameResult, view: View) -> None:
+        self._views[result.frame] = view
+
+    def _deliver(self, results: Sequence[FrameResult], released: float | None) -> None:
+        now, deliveries = perf_counter(), []
+        for result in results:
+            view, arrived = self._views.pop(result.frame, None), self._arrived.popleft()
+            work = None if released is None else now - released
+            deliveries.append(Delivery(result, view, arrived, now - arrived, work))
+            self._board.post(deliveries[-1])
+        for sink in self._sinks:
+            sink(deliveries)
+        for delivery in deliveries:
+            if self._observer is not None and delivery.view is not None:
+                self._observer(delivery.result, delivery.view)

@@ -1,0 +1,130 @@
+"""A folder that an acquisition program is filling with single images."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from time import perf_counter
+
+from natsort import natsorted
+
+from endosift._types import Array
+from endosift.errors import InputError
+from endosift.io.files import is_clutter, reading
+from endosift.io.readers import is_recording_file, open_recording
+from endosift.live.settings import LiveSettings
+from endosift.live.source import Arrival, Source
+from endosift.pipeline.settings import Settings
+
+_POLL_SECONDS = 0.005
+_SETTLE_SECONDS = 0.02
+_PATIENCE_SECONDS = 0.75
+_SIGNATURE_BYTES = 256
+_MOST_WARNINGS = 20
+
+
+@dataclass
+class _Pending:
+    path: Path
+    found: float
+    was_there: bool
+    stamp: tuple[int, int] | None = None
+    changed: float = 0.0
+
+    def quiet_for(self) -> float:
+        """Look at the file again, and return the seconds since it last changed."""
+        stamp = _stamp(self.path)
+        if stamp != self.stamp or not self.changed:
+            self.stamp, self.changed = stamp, perf_counter()
+            return 0.0
+        return perf_counter() - self.changed
+
+
+class WatchedFolder(Source):
+    """Hands out the images that are there already, then each new one, in natural order.
+
+    An image is taken once it has stopped changing and decodes whole. One that does not is waited
+    for, however long that takes, until later images queue up behind it.
+    """
+
+    def __init__(self, folder: Path, settings: Settings, live: LiveSettings) -> None:
+        self.name, self.warnings = folder.resolve().name or "live", []
+        self.path = self._folder = folder
+        self.shown = str(folder)
+        self.fps, self.pixel_size = settings.fps, settings.pixel_size
+        self._max_lag = live.max_lag
+        self._known: set[str] = set()
+        self._pending: deque[_Pending] = deque()
+        self._scan(was_there=True)
+        if self._pending:
+            with suppress(InputError), open_recording(self._pending[0].path) as first:
+                self.example = first.frame(0).pixels
+                self.pixel_size = first.pixel_size or self.pixel_size
+
+    def arrivals(self, stop: Event) -> Iterator[Arrival]:
+        pause = 0.0
+        while not stop.wait(pause):
+            began = perf_counter()
+            self._scan()
+            # Listing a huge folder must not take the processor from the analysis.
+            pause = max(_POLL_SECONDS, 4 * (perf_counter() - began))
+            while self._pending and not stop.is_set() and (arrival := self._next()):
+                self._pending.popleft()
+                yield arrival
+
+    def _scan(self, was_there: bool = False) -> None:
+        with reading(self._folder, "folder"):
+            names = set(os.listdir(self._folder))  # noqa: PTH208 (many times faster)
+        new = [self._folder / name for name in names - self._known if not is_clutter(name)]
+        for path in natsorted(new, key=lambda path: path.name.casefold()):
+            if is_recording_file(path):
+                self._pending.append(_Pending(path, perf_counter(), was_there))
+                self._pending[-1].quiet_for()
+            elif path.is_file() and (_stamp(path) or (0, 0))[0] < _SIGNATURE_BYTES:
+                names.remove(path.name)  # It may yet turn out to be an image without a suffix.
+        self._known = names
+
+    def _next(self) -> Arrival | None:
+        """Return the first pending image, or its loss; None if it is worth waiting for."""
+        head, has_later = self._pending[0], len(self._pending) > 1
+        can_wait = head.was_there or math.isinf(self._max_lag)
+        lost = Arrival(None, perf_counter(), can_wait=can_wait)
+        if not can_wait and has_later and perf_counter() - self._pending[1].found > self._max_lag:
+            return lost
+        if (quiet := head.quiet_for()) < _SETTLE_SECONDS:
+            return None
+        try:
+            pixels = _single_image(head.path)
+        except InputError as error:
+            if not has_later or quiet < _PATIENCE_SECONDS or not head.quiet_for():
+                return None
+            self._warn(error, head.path)
+            return lost
+        if not head.quiet_for():
+            return None
+        clock = lost.clock if can_wait else head.changed
+        return Arrival(pixels, clock, file=head.path.name, can_wait=can_wait)
+
+    def _warn(self, error: InputError, path: Path) -> None:
+        if len(self.warnings) < _MOST_WARNINGS:
+            cause = str(error).replace(str(path), path.name)
+            self.warnings.append(f"{cause} It counts as a dropped frame.")
+
+
+def _single_image(path: Path) -> Array:
+    with open_recording(path) as recording:
+        if recording.count() != 1:
+            raise InputError(f"{path}: holds several frames. Save one image to each file.")
+        return recording.frame(0).pixels
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns

@@ -4,11 +4,25 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from endosift.notices import announce_compile
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, which lets loops vectorise; NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: event.Event) -> None:
+        announce_compile()
+
+    def on_end(self, ended: event.Event) -> None:
+        return
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _compile(function: _Function, **options: Any) -> _Function:

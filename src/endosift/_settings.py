@@ -20,7 +20,9 @@ class Checked:
         for name, annotation in _annotations(type(self)).items():
             value = getattr(self, name)
             try:
-                msgspec.convert(value.item() if isinstance(value, np.generic) else value, annotation)
+                msgspec.convert(
+                    value.item() if isinstance(value, np.generic) else value, annotation
+                )
             except msgspec.ValidationError as error:
                 raise InputError(f"{name} cannot be {value!r}: {error}.") from None
 

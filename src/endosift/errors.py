@@ -1,5 +1,9 @@
 """The errors that endosift raises on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class InputError(ValueError):
     """A file, array or setting cannot be used. The message says which, why, and what to do."""
@@ -17,3 +21,17 @@ class MissingExtraError(InputError):
             f"This needs the '{self.extra}' extra. "
             f'In the endosift folder, run: pip install ".[{self.extra}]"'
         )
+
+
+@contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Put a file's path before the message of any InputError that does not name it yet."""
+    try:
+        yield
+    except InputError as error:
+        if (
+            isinstance(error, MissingExtraError)
+            or f"{Path(path).name}" in str(error).split(": ")[0]
+        ):
+            raise
+        raise InputError(f"{path}: {error}") from error

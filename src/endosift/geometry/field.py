@@ -131,7 +131,7 @@ def disc_mask(shape: tuple[int, ...], x: float, y: float, radius: float) -> Mask
 
 
 def parse_field(text: str) -> tuple[float, ...]:
-    """The numbers of a field given as `X,Y,DIAMETER` or `LEFT,TOP,WIDTH,HEIGHT`; none for `full`."""
+    """The numbers in `X,Y,DIAMETER` or `LEFT,TOP,WIDTH,HEIGHT`; none for `full`."""
     if text.strip().lower() == "full":
         return ()
     try:

@@ -133,7 +133,7 @@ def _largest_body(lit: Mask) -> Mask:
 
 
 def _outline(lit: Mask) -> Array:
-    """Where each row and column first and last turns lit, as x and y, but not at the frame's edge."""
+    """Where each row and column first and last turns lit, as x and y, short of the edge."""
     parts = []
     for lines, order in ((lit, 1), (np.ascontiguousarray(lit.T), -1)):
         for direction in (1, -1):
@@ -202,5 +202,7 @@ def _flat_cuts(lit: Mask, radius: float, rim: float) -> Mask:
         if lit[rows, probes.real.round().astype(int).clip(0, lit.shape[1] - 1)].mean() > 0.7:
             edge = np.array([2 * start - end, 2 * end - start]) + (rim - 0.5) * inward
             corners = np.concatenate([edge, edge[::-1] - radius * inward])
-            cv2.fillConvexPoly(beyond, corners.view(float).reshape(4, 2).round().astype(np.int32), 1)
+            cv2.fillConvexPoly(
+                beyond, corners.view(float).reshape(4, 2).round().astype(np.int32), 1
+            )
     return beyond.view(bool)

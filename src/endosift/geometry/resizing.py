@@ -17,4 +17,6 @@ def resize(image: Array, factor: float) -> Array:
     result = image.astype(np.float32)
     if image.shape[::-1] == size:
         return result
-    return cv2.resize(result, size, interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_LINEAR)
+    return cv2.resize(
+        result, size, interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_LINEAR
+    )

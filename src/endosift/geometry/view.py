@@ -100,7 +100,7 @@ class View:
 
 
 class RawView(View):
-    """A raw frame, as the corrected values of its cores. A pixel grid is built only if asked for."""
+    """A raw frame, as the corrected values of its cores. A grid is built only if asked for."""
 
     bundle: Bundle
     values: Array

@@ -1,0 +1,134 @@
+"""The scale that a model was trained at, and how frames are brought to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median, mode
+from typing import Literal, NamedTuple, Self
+
+from endosift._settings import Checked, Positive
+from endosift.errors import InputError
+from endosift.geometry.field import FieldKind
+from endosift.geometry.view import View
+
+Contrast = Literal["frame", "recording"]
+
+_DIAMETERS = (16, 4096)
+
+
+class Geometry(NamedTuple):
+    """What a recording's field says about its scale."""
+
+    kind: FieldKind
+    diameter: float
+    pitch: float
+    size: tuple[int, int]
+    pixel_size: float | None
+    has_cores: bool
+
+    @classmethod
+    def of(cls, view: View) -> "Geometry":
+        field = view.field
+        size = (field.mask.shape[1], field.mask.shape[0])
+        has_cores = view.bundle is not None
+        return cls(field.kind, field.diameter, field.pitch, size, view.pixel_size, has_cores)
+
+
+@dataclass(frozen=True)
+class Scale(Checked):
+    """The training frames' scale, once resized to the size that the model works at.
+
+    Attributes
+    ----------
+    kind : {"disc", "rectangle"}
+    diameter, pitch : float
+        In working pixels.
+    pixel_size : float or None
+        Micrometres per working pixel.
+    size : (width, height) or None
+        The training rectangles' size before resizing.
+    has_cores : bool
+        Whether training frames were raw.
+    """
+
+    kind: FieldKind
+    diameter: Positive
+    pitch: Positive
+    pixel_size: Positive | None
+    size: tuple[int, int] | None
+    has_cores: bool
+
+    @classmethod
+    def fit(cls, geometries: Sequence[Geometry], diameter: float | None = None) -> Self:
+        """The typical scale of training recordings, at `diameter` pixels or else at their own."""
+        kind = mode(geometry.kind for geometry in geometries)
+        alike = [geometry for geometry in geometries if geometry.kind == kind]
+        # Rounding lets folds with nearly the same median share their features.
+        diameter = diameter or _rounded(median(geometry.diameter for geometry in alike))
+        spans = [each.pixel_size * each.diameter for each in alike if each.pixel_size is not None]
+        return cls(
+            kind,
+            diameter,
+            _rounded(diameter * median(each.pitch / each.diameter for each in alike)),
+            _rounded(median(spans) / diameter) if spans else None,
+            mode(each.size for each in alike) if kind == "rectangle" else None,
+            alike[0].has_cores,
+        )
+
+    def factor(self, view: View) -> float:
+        """By how much to resize this frame.
+
+        Raises
+        ------
+        InputError
+            If its scale cannot be matched to the model's.
+        """
+        geometry = Geometry.of(view)
+        if self.pixel_size is not None and geometry.pixel_size is not None:
+            factor = geometry.pixel_size / self.pixel_size
+        elif geometry.kind == "rectangle" and self.size is not None and not self._fits(geometry):
+            raise InputError(
+                "these {}x{} frames cannot be matched to the model's {}x{} ones: ".format(
+                    *geometry.size, *self.size
+                )
+                + "rectangles of another size need a pixel size, in training and in use "
+                "(--pixel-size)."
+            )
+        else:
+            factor = self.diameter / geometry.diameter
+        if not _DIAMETERS[0] <= factor * geometry.diameter <= _DIAMETERS[1]:
+            raise InputError(
+                f"at the model's scale the field would be {factor * geometry.diameter:.0f} px "
+                "across. Check the pixel size, which is in micrometres."
+            )
+        return 1.0 if abs(factor - 1) < 0.025 else round(factor, 3)
+
+    def is_guessed(self, view: View) -> bool:
+        """Whether a disc meets a model of rectangles, or the reverse, with no pixel size."""
+        return view.field.kind != self.kind and None in (self.pixel_size, view.pixel_size)
+
+    def explain(self, view: View) -> str:
+        """One sentence on how this frame's scale is matched."""
+        resized = f"Frames are resized by {self.factor(view):.2f}"
+        if self.pixel_size is not None and view.pixel_size is not None:
+            return f"{resized}, from their pixel size."
+        if self.is_guessed(view):
+            return (
+                f"{resized}. The model was trained on {self.kind}s and these are not, so the scale "
+                "is only assumed and every tissue verdict is uncertain."
+            )
+        return f"{resized}. The field is assumed to span as much tissue as in training."
+
+    def _fits(self, geometry: Geometry) -> bool:
+        return self.size is not None and sorted(geometry.size) == sorted(self.size)
+
+
+def framed(view: View, square: bool, contrast: Contrast) -> View:
+    """The frame with the papers' optional preprocessing: a square crop, one map per recording."""
+    if not square and contrast == "frame":
+        return view
+    limits = view.recording_limits if contrast == "recording" else None
+    return view.within(view.field.square if square else view.field, limits)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}") if value < 20 else float(round(value / 2) * 2)

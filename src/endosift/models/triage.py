@@ -1,0 +1,159 @@
+"""The triage model: a cascade that rejects noise first, and then motion."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from endosift._settings import Checked, Count, Seed
+from endosift._types import Array
+from endosift.geometry.view import View
+from endosift.io.container import Container, load_container, save_container
+from endosift.models.classifiers import Classifier, ClassifierName, load_classifier
+from endosift.models.scale import Contrast, Scale, framed
+from endosift.models.textures import Texture, TextureSettings
+from endosift.models.triage_cues import CueDescriber
+from endosift.models.triage_describer import TextureDescriber, TriageDescriber
+
+BUILTIN_PATH = Path(__file__).with_name("builtin_triage.model")
+STAGES = ("noise", "motion")
+
+_DOUBTFUL = (0.3, 0.7)
+
+
+@dataclass(frozen=True)
+class TriageRecipe(Checked):
+    """How to train a triage model.
+
+    Attributes
+    ----------
+    method : {"default", "silbp", "lbp", "glcm"}
+    classifier : {"forest", "svm", "rbf", "lda", "logistic"}, optional
+        By default logistic regression for the built-in features, and a forest for the paper's.
+    signed : bool
+        Keep the sign of the texture's change between frames.
+    square, contrast
+        The paper's preprocessing: only the inscribed square; one contrast map per recording.
+    subsample : int
+        Train on one informative frame in so many (the paper's is 9).
+    """
+
+    method: Literal["default", "silbp", "lbp", "glcm"] = "default"
+    classifier: ClassifierName | None = None
+    texture: TextureSettings = field(default_factory=TextureSettings)
+    signed: bool = False
+    square: bool = False
+    contrast: Contrast = "frame"
+    subsample: Count = 1
+    seed: Seed = 0
+
+    @property
+    def classifier_name(self) -> ClassifierName:
+        return self.classifier or ("logistic" if self.method == "default" else "forest")
+
+
+class Verdict(NamedTuple):
+    quality: str
+    reason: str | None
+    noise_score: float
+    motion_score: float
+    review: bool
+
+
+def make_describer(recipe: TriageRecipe, texture: Texture | None) -> TriageDescriber:
+    """The features of a recipe; `texture` is None for the built-in ones."""
+    if texture is None:
+        return CueDescriber()
+    return TextureDescriber(partial(_framed_texture, recipe, texture), recipe.signed)
+
+
+def _framed_texture(recipe: TriageRecipe, texture: Texture, view: View) -> Array:
+    on_cores = texture.name == "silbp" and view.bundle is not None
+    return texture(view if on_cores else framed(view, recipe.square, recipe.contrast))
+
+
+def cascade(noise_score: float, motion_score: float) -> str:
+    """The quality that two scores stand for."""
+    return "noise" if noise_score >= 0.5 else "motion" if motion_score >= 0.5 else "informative"
+
+
+@dataclass(frozen=True, eq=False)
+class TriageModel:
+    """Tells informative frames from noise and motion.
+
+    Attributes
+    ----------
+    classifiers : dict
+        By stage, "noise" and "motion". A stage that had no examples is absent and rejects nothing.
+    trained_on : uint64 array
+        Digests of training frames, by which an evaluation recognises them.
+    digest : str or None
+        Of the file that the model was read from.
+    """
+
+    recipe: TriageRecipe
+    texture: Texture | None
+    classifiers: dict[str, Classifier]
+    trained_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    digest: str | None = None
+
+    @cached_property
+    def describer(self) -> TriageDescriber:
+        return make_describer(self.recipe, self.texture)
+
+    def __reduce__(self) -> tuple[type[TriageModel], tuple[object, ...]]:
+        parts = (self.recipe, self.texture, self.classifiers, self.trained_on, self.digest)
+        return TriageModel, parts
+
+    def describe(self, view: View) -> Any:
+        return self.describer.describe(view)
+
+    def compare(self, earlier: Any, later: Any) -> Any:
+        return self.describer.compare(earlier, later)
+
+    def judge(self, here: Any, before: Any | None, after: Any | None) -> Verdict:
+        """The verdict on a described frame, given its links to the frames on either side."""
+        noise = float(self.score("noise", self.describer.noise_features(here)))
+        motion = float(self.score("motion", self.describer.motion_features(here, before, after)))
+        quality, reason = cascade(noise, motion), None
+        if quality == "noise":
+            reason = self.describer.noise_reason(here)
+        elif quality == "motion":
+            reason = self.describer.motion_reason(here, before, after)
+        review = _DOUBTFUL[0] < max(noise, motion) < _DOUBTFUL[1]
+        return Verdict(quality, reason, noise, motion, review)
+
+    def score(self, stage: str, features: Array) -> Array:
+        """A stage's score, 0 to 1, for one vector of features or for each row of several."""
+        if stage not in self.classifiers:
+            return np.zeros(features.shape[:-1])
+        return self.classifiers[stage].probabilities(features)[..., 1]
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        meta = {"recipe": self.recipe, "scale": self.texture and self.texture.scale}
+        arrays = {"trained_on": self.trained_on, **(self.texture.arrays() if self.texture else {})}
+        for stage, classifier in self.classifiers.items():
+            arrays |= classifier.arrays(stage)
+        save_container(Path(path), "triage", msgspec.to_builtins(meta), arrays, force=force)
+
+    @classmethod
+    def from_container(cls, container: Container) -> TriageModel:
+        recipe, texture = container.settings(TriageRecipe, "recipe"), None
+        if recipe.method != "default":
+            scale = container.settings(Scale, "scale")
+            texture = Texture.read(container, recipe.method, recipe.texture, scale)
+        stages = [stage for stage in STAGES if f"{stage}/sharpness" in container]
+        classifiers = {stage: load_classifier(container, stage, 2) for stage in stages}
+        trained_on = container.array("trained_on", np.uint64, (None,))
+        return cls(recipe, texture, classifiers, trained_on, container.digest)
+
+
+@cache
+def builtin_triage() -> TriageModel:
+    """The triage model that ships with endosift, trained on simulated recordings alone."""
+    return TriageModel.from_container(load_container(BUILTIN_PATH, "triage"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ from endosift.pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
-    from endosift.io.recording import Recording
+    from endosift.io.recording import Frame
 
 
 @dataclass
@@ -65,7 +65,7 @@ class FrameStream:
             step.blank = "saturated" if pixels.min() > 0.9 * full_scale(pixels) else "dark"
             return [step]
         self._held.append((step, pixels.copy()))
-        return self.flush() if self._settings.stills or len(self._held) >= WINDOW else []
+        return self._release() if self._settings.stills or len(self._held) >= WINDOW else []
 
     def drop(self, time: float | None = None) -> list[Step]:
         """Note a frame that was lost."""
@@ -75,10 +75,25 @@ class FrameStream:
         if not self._held:
             return [step]
         self._held.append((step, None))
-        return self.flush() if len(self._held) >= WINDOW else []
+        return self._release() if len(self._held) >= WINDOW else []
 
     def flush(self) -> list[Step]:
-        """Release the frames that are held back, fixing the field from them."""
+        """Release what is held back. A frame pushed after this is distinct."""
+        steps = self._release()
+        self._last_sample = None
+        return steps
+
+    def views_of(self, frames: Sequence[Frame]) -> list[View | None]:
+        """Any frames of the recording, in the field that they share; None for those not lit."""
+        images = {n: self._checked(frame.pixels) for n, frame in enumerate(frames)}
+        lit = {n: pixels for n, pixels in images.items() if is_lit(pixels)}
+        if not lit:
+            return [None] * len(frames)
+        field = self._find_field(list(lit.values()))
+        return [self._view(lit[n], field) if n in lit else None for n in images]
+
+    def _release(self) -> list[Step]:
+        """Fix the field and the cadence from the frames that are held back."""
         held, self._held = self._held, []
         if not held:
             return []
@@ -93,12 +108,6 @@ class FrameStream:
             for (step, _), view, is_copy in zip(held, views, copies, strict=True)
         ]
 
-    def read(self, recording: Recording) -> Iterator[Step]:
-        """Push every frame of a recording, and yield the steps."""
-        for frame in recording:
-            yield from self.push(frame.pixels, frame.time, frame.file)
-        yield from self.flush()
-
     def _next_step(self, time: float | None, file: str | None) -> Step:
         if time is None and self._settings.fps and not self._settings.stills:
             time = self._n_frames / self._settings.fps
@@ -109,7 +118,7 @@ class FrameStream:
         pixels = np.asarray(pixels)
         if pixels.ndim != 2 or pixels.size == 0 or pixels.dtype.kind not in "uif":
             raise InputError(
-                f"a frame must be a 2-D array of numbers, not {pixels.dtype} of shape {pixels.shape}."
+                f"a frame must be 2-D and numeric, not {pixels.dtype} of shape {pixels.shape}."
             )
         if self._shape not in (None, pixels.shape) and not self._settings.stills:
             raise InputError(

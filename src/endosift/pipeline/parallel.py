@@ -1,0 +1,126 @@
+"""Running independent tasks in this process, on this machine's cores, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from endosift._settings import Checked, Count
+from endosift.errors import InputError, MissingExtraError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Workers(Checked):
+    """Where tasks run: in `jobs` processes (by default one a core), or at a Dask `scheduler`."""
+
+    jobs: Count | None = None
+    scheduler: str | None = None
+
+    def run(
+        self,
+        task: Callable[[_Item], _Result],
+        items: Sequence[_Item],
+        on_crash: Callable[[_Item], _Result] | None = None,
+    ) -> Iterator[tuple[int, _Result]]:
+        """Yield each item's position and result as it finishes.
+
+        An item that kills its process, also when run alone, gets the result of `on_crash`.
+        """
+        if self.runs_here(len(items)):
+            with self._thread_limit():
+                yield from enumerate(map(task, items))
+            return
+        left = dict(enumerate(items))
+        yield from self._attempt(task, left)
+        for position, item in left.items():
+            alone = {position: item}
+            yield from self._attempt(task, alone)
+            if alone and on_crash is None:
+                raise InputError("a worker process died, perhaps for lack of memory. Try --jobs 1.")
+            if alone and on_crash is not None:
+                yield position, on_crash(item)
+
+    def runs_here(self, n_items: int) -> bool:
+        """Whether so many tasks would run in this process."""
+        return self.scheduler is None and (n_items <= 1 or self._n_jobs() == 1)
+
+    def _attempt(
+        self, task: Callable[[_Item], _Result], left: dict[int, _Item]
+    ) -> Iterator[tuple[int, _Result]]:
+        """Run the items, removing from `left` those that finish."""
+        with self._executor(len(left)) as (executor, crash):
+            futures = {executor.submit(_on_one_thread, task, left[n]): n for n in left}
+            for future in as_completed(futures):
+                position = futures.pop(future)
+                if not isinstance(future.exception(), crash):
+                    del left[position]
+                    yield position, future.result()
+
+    @contextmanager
+    def _executor(self, n_items: int) -> Iterator[tuple[Executor, type[Exception]]]:
+        if self.scheduler is not None:
+            with _cluster(self.scheduler) as connection:
+                yield connection
+            return
+        from joblib.externals.loky import get_reusable_executor
+
+        executor = get_reusable_executor(min(self._n_jobs(), n_items), env=_ONE_THREAD, timeout=60)
+        try:
+            yield executor, BrokenExecutor
+        except BaseException:
+            executor.shutdown(kill_workers=True)
+            raise
+
+    def _n_jobs(self) -> int:
+        if self.jobs is not None:
+            return self.jobs
+        from joblib import cpu_count
+
+        return int(cpu_count())
+
+    @contextmanager
+    def _thread_limit(self) -> Iterator[None]:
+        if self.jobs == 1:
+            with _one_thread():
+                yield
+        else:
+            yield
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[tuple[Executor, type[Exception]]]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise MissingExtraError("cluster") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(f"{address}: no Dask scheduler answers there.") from None
+    with client:
+        yield client.get_executor(pure=False), KilledWorker
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    import cv2
+    from threadpoolctl import threadpool_limits
+
+    n_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        cv2.setNumThreads(n_threads)
+
+
+def _on_one_thread(task: Callable[[_Item], _Result], item: _Item) -> _Result:
+    with _one_thread():
+        return task(item)

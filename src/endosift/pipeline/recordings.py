@@ -1,0 +1,153 @@
+"""Running the engine over a file or a folder of images."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from endosift.errors import InputError, naming
+from endosift.geometry.view import Limits, View
+from endosift.io.readers import open_recording
+from endosift.io.recording import Frame, Recording
+from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
+from endosift.models.triage import builtin_triage
+from endosift.models.triage_cues import CueDescriber
+from endosift.pipeline.analyzer import Analyzer, Observer, needs_limits
+from endosift.pipeline.neighbours import Comparer, Linked, Linker
+from endosift.pipeline.results import FrameResult, Results
+from endosift.pipeline.settings import Settings
+from endosift.pipeline.stream import FrameStream
+
+if TYPE_CHECKING:
+    from endosift.geometry.bundle import Bundle
+    from endosift.models.tissue import TissueModel
+    from endosift.models.triage import TriageModel
+
+_N_PAIRS = 24
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How recordings are read: what the user says about them, and their bundle if they are raw."""
+
+    settings: Settings = field(default_factory=Settings)
+    bundle: Bundle | None = None
+
+    def open(self, path: Path) -> Recording:
+        given = self.settings
+        return open_recording(path, fps=given.fps, pixel_size=given.pixel_size, width=given.width)
+
+    def completed(self, recording: Recording) -> Reading:
+        """With the pixel size that the recording states."""
+        return self.at_pixel_size(recording.pixel_size)
+
+    def at_pixel_size(self, pixel_size: float | None) -> Reading:
+        return replace(self, settings=replace(self.settings, pixel_size=pixel_size))
+
+    def linked(
+        self,
+        frames: Iterable[Frame],
+        comparer: Comparer | None = None,
+        limits: Limits | None = None,
+    ) -> Iterator[Linked]:
+        """Each frame that is not a repeat, exactly as an `Analyzer` meets it before judging it."""
+        stream = FrameStream(self.settings, self.bundle, limits)
+        linker = Linker(comparer, self.settings.stills)
+        for frame in frames:
+            yield from linker.push(stream.push(frame.pixels, frame.time, frame.file))
+        yield from linker.push(stream.flush()) + linker.flush()
+
+    def views(self, frames: Iterable[Frame]) -> Iterator[View]:
+        return (each.step.view for each in self.linked(frames) if each.step.view is not None)
+
+    def limits(self, recording: Recording) -> Limits:
+        """The 0.5 and 99.5 percentiles within the field, over the whole recording."""
+        quantiles = [
+            view.levels[np.linspace(0, view.levels.size - 1, 400).astype(int)]
+            for view in self.views(recording)
+        ]
+        low, high = np.percentile(quantiles or [0], [0.5, 99.5])
+        return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Everything that decides the results of a recording."""
+
+    tissue_model: TissueModel | None = None
+    triage_model: TriageModel | None = None
+    reading: Reading = field(default_factory=Reading)
+
+    def analyzer(self, recording: Recording, observer: Observer | None = None) -> Analyzer:
+        reading = self.reading.completed(recording)
+        if recording.path.is_dir() and not reading.settings.stills:
+            _check_sequence(recording, reading)
+        shares_contrast = needs_limits(self.tissue_model, self.triage_model)
+        return Analyzer(
+            self.tissue_model,
+            triage_model=self.triage_model,
+            bundle=reading.bundle,
+            settings=reading.settings,
+            observer=observer,
+            limits=reading.limits(recording) if shares_contrast else None,
+        )
+
+
+def run(analyzer: Analyzer, frames: Iterable[Frame]) -> Iterator[FrameResult]:
+    """Push every frame, and yield every result."""
+    for frame in frames:
+        yield from analyzer.push(frame.pixels, frame.time, frame.file)
+    yield from analyzer.flush()
+
+
+def analyze(
+    path: str | PathLike[str],
+    tissue_model: TissueModel | str | PathLike[str] | None = None,
+    *,
+    triage_model: TriageModel | Literal["builtin"] | str | PathLike[str] | None = "builtin",
+    bundle: Bundle | str | PathLike[str] | None = None,
+    settings: Settings | None = None,
+    stills: bool = False,
+) -> Results:
+    """Analyse one recording, and return the rows of `frames.csv` without writing anything.
+
+    The parameters are those of `Analyzer`; `stills` is short for `Settings(stills=True)`.
+    """
+    settings = settings or Settings()
+    reading = Reading(replace(settings, stills=stills or settings.stills), as_bundle(bundle))
+    analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), reading)
+    with naming(Path(path)), reading.open(Path(path)) as recording:
+        analyzer = analysis.analyzer(recording)
+        results = Results(run(analyzer, recording))
+    results.classes = analyzer.classes
+    return results
+
+
+def _check_sequence(recording: Recording, reading: Reading) -> None:
+    """Stop if a folder's images, which are about to be taken as a film, look unrelated."""
+    n_images = len(recording.files)
+    starts = np.unique(np.linspace(0, n_images - 2, _N_PAIRS).astype(int)) if n_images > 1 else []
+    frames = [recording.frame(int(start) + offset) for start in starts for offset in (0, 1)]
+    if len({frame.pixels.shape for frame in frames}) > 1:
+        raise InputError("its images differ in size. If they are unrelated, give --stills.")
+    model, cues = builtin_triage(), CueDescriber()
+    stream = FrameStream(reading.settings, reading.bundle)
+    described = [model.describe(view) if view else None for view in stream.views_of(frames)]
+    matches = [
+        cues.same_scene(cues.compare(first, second))
+        for first, second in zip(described[::2], described[1::2], strict=True)
+        if all(
+            here is not None and model.judge(here, None, None).quality != "noise"
+            for here in (first, second)
+        )
+    ]
+    if len(matches) >= 2 and np.mean(matches) < 0.4:
+        raise InputError(
+            f"only {sum(matches)} of {len(matches)} sampled pairs of neighbouring images show the "
+            "same scene. If they are unrelated, give --stills."
+        )

@@ -1,0 +1,184 @@
+"""Fitting classifiers with scikit-learn, and turning them into plain arrays."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from endosift._types import Array
+from endosift.models.classifiers import Classifier, ClassifierName, Linear, RadialBasis
+
+N_TREES = 200
+
+_STRENGTHS: dict[str, tuple[float, ...]] = {"svm": (0.1, 1, 10), "logistic": (0.001, 0.01, 0.1, 1)}
+_UNCALIBRATED = np.ones(1)
+_N_INNER_FOLDS = 4
+
+
+def fit_classifier(
+    name: ClassifierName,
+    features: Array,
+    labels: Array,
+    *,
+    standardise: bool = True,
+    strength: float = 1.0,
+    seed: int = 0,
+) -> Classifier:
+    """Fit to labels 0 to n - 1, giving every class the same weight.
+
+    `strength` is the C of an SVM or of logistic regression.
+    """
+    if name == "forest":
+        return _forest(features, labels, seed)
+    features = features.astype(np.float64)
+    mean, spread = features.mean(axis=0), np.ones(features.shape[1])
+    if standardise:
+        spread = np.where(features.std(axis=0) > 1e-9, features.std(axis=0), 1.0)
+    if name == "rbf":
+        return _radial_basis(features, labels, spread, strength)
+    weights, bias = _linear(name, (features - mean) / spread, labels, strength, seed)
+    weights = weights / spread[:, None]
+    return Linear(_UNCALIBRATED, weights, bias - mean @ weights)
+
+
+def fit_calibrated(
+    name: ClassifierName,
+    features: Array,
+    labels: Array,
+    patients: Array,
+    *,
+    standardise: bool = True,
+    seed: int = 0,
+) -> tuple[Classifier, Array]:
+    """Fit a classifier whose strength and probabilities are set on patients that it did not see.
+
+    Returns the classifier and those held-out probabilities, which are NaN for frames whose patient
+    cannot be held out without losing a class.
+    """
+    options: dict[str, Any] = {"standardise": standardise, "seed": seed}
+    trials = []
+    for strength in _STRENGTHS.get(name, (1.0,)):
+        scores = np.full((len(labels), labels.max() + 1), np.nan)
+        for held_out in _inner_folds(labels, patients):
+            fitted = fit_classifier(
+                name, features[~held_out], labels[~held_out], strength=strength, **options
+            )
+            scores[held_out] = fitted.scores(features[held_out])
+        trials.append((*_calibrate(scores, labels), strength, scores))
+    _, sharpness, strength, scores = min(trials, key=lambda trial: (trial[0], -trial[2]))
+    classifier = fit_classifier(name, features, labels, strength=strength, **options)
+    odds = np.exp(sharpness * (scores - scores.max(axis=1, keepdims=True)))
+    return replace(classifier, sharpness=np.array([sharpness])), odds / odds.sum(1, keepdims=True)
+
+
+def _inner_folds(labels: Array, patients: Array) -> Iterator[Array]:
+    from endosift.training.folds import deal_patients
+
+    folds = deal_patients(labels, patients, _N_INNER_FOLDS)
+    for fold in np.unique(folds):
+        if len(np.unique(labels[folds != fold])) == labels.max() + 1:
+            yield folds == fold
+
+
+def _calibrate(scores: Array, labels: Array) -> tuple[float, float]:
+    """The least class-balanced log loss, and the factor on the scores that gives it."""
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
+    known = ~np.isnan(scores[:, 0])
+    if not known.any():
+        return 0.0, 1.0
+    scores, labels = scores[known], labels[known]
+    weights = 1 / np.bincount(labels)[labels]
+    # Softened targets keep the factor finite when every held-out frame is right.
+    doubt = 1 / (len(labels) + 2)
+    targets = np.eye(scores.shape[1])[labels] * (1 - doubt) + doubt / scores.shape[1]
+
+    def loss(log_factor: float) -> float:
+        losses = -(targets * log_softmax(np.exp(log_factor) * scores, axis=1)).sum(axis=1)
+        return float(np.average(losses, weights=weights))
+
+    best = minimize_scalar(loss, bounds=(-7, 5), method="bounded")
+    return float(best.fun), float(np.exp(best.x))
+
+
+def _linear(
+    name: str, features: Array, labels: Array, strength: float, seed: int
+) -> tuple[Array, Array]:
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import LinearSVC
+
+    priors = np.full(labels.max() + 1, 1 / (labels.max() + 1))
+    estimator = {
+        "svm": LinearSVC(C=strength, class_weight="balanced", dual=False, random_state=seed),
+        "logistic": LogisticRegression(C=strength, class_weight="balanced", max_iter=300),
+        "lda": LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto", priors=priors),
+    }[name]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "Only one sample")
+        estimator.fit(features, labels)
+    return _for_each_class(estimator.coef_.T), _for_each_class(estimator.intercept_)
+
+
+def _for_each_class(values: Array) -> Array:
+    """Two classes come with one score, for the second; give the first a score of 0."""
+    if values.shape[-1] > 1:
+        return values
+    return np.concatenate([np.zeros_like(values), values], axis=-1)
+
+
+def _radial_basis(features: Array, labels: Array, spread: Array, strength: float) -> RadialBasis:
+    from sklearn.svm import SVC
+
+    stretch = 1 / (spread * np.sqrt((features / spread).var(axis=0).sum() + 1e-12))
+    points = features * stretch
+    targets = range(labels.max() + 1) if labels.max() > 1 else [1]
+    weights, bias = np.zeros((len(points), len(targets))), np.zeros(len(targets))
+    for column, target in enumerate(targets):
+        machine = SVC(C=strength, gamma=1.0, class_weight="balanced").fit(points, labels == target)
+        weights[machine.support_, column] = machine.dual_coef_[0]
+        bias[column] = machine.intercept_[0]
+    used = weights.any(axis=1)
+    weights, bias = _for_each_class(weights[used]), _for_each_class(bias)
+    return RadialBasis(_UNCALIBRATED, weights, bias, stretch, points[used])
+
+
+def _forest(features: Array, labels: Array, seed: int) -> Classifier:
+    from sklearn.ensemble import RandomForestClassifier
+
+    forest = RandomForestClassifier(N_TREES, class_weight="balanced", random_state=seed)
+    return flatten_forest(forest.fit(features, labels))
+
+
+def flatten_forest(forest: Any) -> Classifier:
+    """A fitted scikit-learn forest as a `Forest` that gives the same probabilities."""
+    from endosift.models.forest import Forest
+
+    trees = [estimator.tree_ for estimator in forest.estimators_]
+    sizes = [tree.node_count for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    splits = np.concatenate(
+        [np.column_stack([tree.feature, tree.children_left, tree.children_right]) for tree in trees]
+    )
+    is_leaf = splits[:, 1] < 0
+    splits[:, 1:] += np.repeat(roots, sizes)[:, None]
+    splits[is_leaf] = -1
+    splits[is_leaf, 1] = np.arange(is_leaf.sum())
+    # scikit-learn compares float32 features with float64 thresholds: rounding down keeps its sides.
+    exact = np.concatenate([tree.threshold for tree in trees])
+    thresholds = exact.astype(np.float32)
+    thresholds = np.where(thresholds > exact, np.nextafter(thresholds, -np.inf), thresholds)
+    shares = np.concatenate([tree.value[:, 0] for tree in trees])[is_leaf]
+    return Forest(
+        _UNCALIBRATED,
+        roots.astype(np.int32),
+        splits.astype(np.int32),
+        thresholds,
+        shares.astype(np.float32),
+        np.array([forest.n_features_in_], np.int32),
+    )

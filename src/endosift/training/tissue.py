@@ -1,0 +1,116 @@
+"""Training a tissue model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from endosift._types import Array, Mask
+from endosift.errors import InputError
+from endosift.models.evidence import Atlas, atlas_picture
+from endosift.models.novelty import Novelty
+from endosift.models.tissue import TissueModel
+from endosift.models.tissue_encoders import Encoder
+from endosift.models.tissue_recipes import TissueRecipe
+from endosift.training.classifiers import fit_calibrated
+from endosift.training.dataset import Dataset, Source, column
+from endosift.training.tissue_frames import TissueFrames, encode_frames, fit_encoders
+
+_SHARE_UNCERTAIN = 0.25
+_ATLAS_SIZE = 600
+
+
+def train_tissue(dataset: Dataset, recipe: TissueRecipe) -> TissueModel:
+    """Fit a model to all of a dataset, whose labels are tissue classes."""
+    _check_classes({row.label for source in dataset.sources for row in source.rows})
+    patients = set().union(*(source.patients for source in dataset.sources))
+    ((encoder,),) = fit_encoders(dataset, [recipe], [patients])
+    frames = encode_frames(dataset, [encoder])
+    dataset.progress("Fitting the classifier", 0, None)
+    model = fit_tissue(encoder, frames, np.ones(len(frames.tags), bool))
+    # A blank frame's digest would match any other recording's blank frames.
+    digests = column(frames.tags, "digest")[frames.entropies > 1]
+    atlas = _atlas(dataset, model, frames) if recipe.atlas else None
+    return replace(model, trained_on=np.unique(digests), atlas=atlas)
+
+
+def fit_tissue(encoder: Encoder, frames: TissueFrames, train: Mask) -> TissueModel:
+    """Fit everything after the encoder on the frames that `train` marks."""
+    recipe, names = encoder.recipe, column(frames.tags, "label")
+    classes = tuple(str(name) for name in np.unique(names[train]))
+    _check_classes(set(classes))
+    least_entropy = _least_entropy(recipe, frames.entropies[train])
+    if least_entropy is not None:
+        train = train & (frames.entropies >= least_entropy)
+        if lost := sorted(set(classes) - set(names[train])):
+            raise InputError(f"pruning leaves no frame of '{lost[0]}'. Lower --prune.")
+    features, labels = frames.features[encoder][train], np.searchsorted(classes, names[train])
+    classifier, held_out = fit_calibrated(
+        recipe.classifier or encoder.classifier,
+        features,
+        labels,
+        column(frames.tags, "patient")[train],
+        standardise=encoder.standardise,
+        seed=recipe.seed,
+    )
+    novelty = _fit_novelty(features)
+    return TissueModel(
+        encoder, classes, classifier, novelty, _least_confidence(held_out), least_entropy
+    )
+
+
+def _check_classes(classes: set[str]) -> None:
+    if len(classes) < 2:
+        raise InputError(
+            f"a tissue model needs two classes, and the labels have {sorted(classes)}."
+        )
+
+
+def _least_entropy(recipe: TissueRecipe, entropies: Array) -> float | None:
+    if (pruning := recipe.pruning()) is None:
+        return None
+    number, is_percentile = pruning
+    return float(np.percentile(entropies, number)) if is_percentile else number
+
+
+def _least_confidence(held_out: Array) -> float:
+    confidences = held_out.max(axis=1)
+    confidences = confidences[~np.isnan(confidences)]
+    return min(0.9, float(np.quantile(confidences, _SHARE_UNCERTAIN))) if confidences.size else 0.7
+
+
+def _fit_novelty(features: Array) -> Novelty:
+    mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-6
+    lengths = np.linalg.norm((features - mean) / spread, axis=1)
+    limit = np.array([1.2 * np.quantile(lengths, 0.99)], np.float32)
+    return Novelty(mean, np.diag(1 / spread).astype(np.float32), limit)
+
+
+def _atlas(dataset: Dataset, model: TissueModel, frames: TissueFrames) -> Atlas:
+    """An even share of frames from each class of each patient."""
+    groups = defaultdict(list)
+    for n, tag in enumerate(frames.tags):
+        groups[tag.patient, tag.label].append(n)
+    share = max(1, _ATLAS_SIZE // len(groups))
+    chosen = sorted(n for own in groups.values() for n in own[:: -(-len(own) // share)])
+    tags = [frames.tags[n] for n in chosen]
+    wanted = {(tag.source, tag.frame) for tag in tags}
+    sources = [dataset.sources[number] for number in sorted({tag.source for tag in tags})]
+    pictures = dataset.map("Collecting the atlas", partial(_pictures, wanted), sources)
+    patients = np.unique(column(tags, "patient"), return_inverse=True)[1]
+    return Atlas(
+        model.novelty.embed(frames.features[model.encoder][chosen]).astype(np.float32),
+        np.searchsorted(model.classes, column(tags, "label")).astype(np.int32),
+        np.random.default_rng(model.recipe.seed)
+        .permutation(patients.max() + 1)[patients]
+        .astype(np.int32),
+        np.array(pictures),
+    )
+
+
+def _pictures(wanted: set[tuple[int, int]], source: Source) -> Iterator[Array]:
+    return (
+        atlas_picture(view) for tag, view in source.views() if (tag.source, tag.frame) in wanted
+    )

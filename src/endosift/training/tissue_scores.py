@@ -1,0 +1,108 @@
+"""Scoring held-out tissue predictions by frame, recording and patient."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from endosift._types import Array, Mask
+from endosift.pipeline.voting import majority, reach
+from endosift.training.dataset import Tag, column
+from endosift.training.metrics import Outcomes, score
+
+WINDOWS = (1, 3, 5, 7, 9, 15, 25)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each test frame of each fold, with what that fold's model made of it before voting.
+
+    `positions` index the dataset's frames, of which `tags` are these. A frame is `kept` if triage
+    and pruning keep it.
+    """
+
+    classes: Sequence[str]
+    positions: Array
+    tags: Sequence[Tag]
+    folds: Array
+    probabilities: Array
+    novel: Mask
+    least_confidence: Array
+    pruned: Mask
+    kept: Mask
+
+    def voted(self, window: int, centred: bool, voters: Mask | None = None) -> Outcomes:
+        """The outcomes after voting within each recording, among `voters` or all frames."""
+        before, after = reach(window, centred)
+        predicted, means = self.probabilities.argmax(axis=1), self.probabilities.copy()
+        ordinals = column(self.tags, "ordinal")
+        for members in self._groups("source", voters=voters):
+            places = ordinals[members]
+            starts, ends = np.searchsorted(places, [places - before, places + after + 1])
+            for member, start, end in zip(members, starts, ends, strict=True):
+                if end - start > 1:
+                    predicted[member], means[member] = majority(
+                        self.probabilities[members[start:end]]
+                    )
+        truth = np.array([self.classes.index(tag.label) for tag in self.tags])
+        return Outcomes(truth, predicted, means, column(self.tags, "patient"))
+
+    def uncertain(self, voted: Outcomes) -> Mask:
+        return self.novel | (voted.confidence < self.least_confidence)
+
+    def pooled(self, frames: Outcomes, unit: str) -> Outcomes:
+        """One verdict for each class of each source or patient: that of most of its frames."""
+        groups = self._groups(unit, "label")
+        firsts = np.array([members[0] for members in groups])
+        means = np.array([frames.probabilities[members].mean(axis=0) for members in groups])
+        votes = [np.bincount(frames.predicted[m], minlength=len(self.classes)) for m in groups]
+        predicted = np.argmax(votes + means / 2, axis=1)
+        return Outcomes(frames.truth[firsts], predicted, means, frames.patients[firsts])
+
+    def _groups(self, *keys: str, voters: Mask | None = None) -> list[Array]:
+        groups = defaultdict(list)
+        for n, (fold, tag) in enumerate(zip(self.folds, self.tags, strict=True)):
+            if voters is None or voters[n]:
+                groups[fold, *(getattr(tag, key) for key in keys)].append(n)
+        return [np.array(members) for members in groups.values()]
+
+
+def score_tissue(
+    held_out: HeldOut, window: int, centred: bool, positive: str | None
+) -> dict[str, Any]:
+    """Figures over every labelled frame, with the other levels and subsets nested in them."""
+    classes, frames = held_out.classes, held_out.voted(window, centred)
+
+    def subset(outcomes: Outcomes, keep: Mask) -> dict[str, Any]:
+        figures = score(outcomes[keep], classes, positive) if keep.any() else {"n": 0}
+        return figures | {"share": round(float(keep.mean()), 4)}
+
+    return score(frames, classes, positive) | {
+        "classes": list(classes),
+        "positive": positive,
+        "window": window,
+        "recordings": score(held_out.pooled(frames, "source"), classes, positive),
+        "patients": score(held_out.pooled(frames, "patient"), classes, positive),
+        "kept": subset(held_out.voted(window, centred, held_out.kept), held_out.kept),
+        "certain": subset(frames, ~held_out.uncertain(frames)),
+        "novel_share": round(float(held_out.novel.mean()), 4),
+        "pruned_share": {
+            name: _mean(held_out.pruned[frames.truth == n]) for n, name in enumerate(classes)
+        },
+        "accuracy_by_window": {str(n): _accuracy(held_out.voted(n, centred)) for n in WINDOWS},
+        "by_patient": {
+            str(name): {"n": len(own), "accuracy": _accuracy(own)}
+            for name in np.unique(frames.patients)
+            for own in [frames[frames.patients == name]]
+        },
+    }
+
+
+def _accuracy(outcomes: Outcomes) -> float | None:
+    return _mean(outcomes.truth == outcomes.predicted)
+
+
+def _mean(values: Array) -> float | None:
+    return round(float(values.mean()), 4) if values.size else None

@@ -1,0 +1,138 @@
+"""Training triage models. Frames are decoded and described once for any number of recipes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from endosift._types import Array, Mask
+from endosift.errors import InputError
+from endosift.geometry.view import View
+from endosift.models.scale import Scale
+from endosift.models.textures import Texture
+from endosift.models.triage import STAGES, TriageModel, TriageRecipe
+from endosift.training.classifiers import fit_classifier
+from endosift.training.dataset import Dataset, Source, Tag, column
+from endosift.training.leaks import fingerprint
+
+
+@dataclass(frozen=True)
+class TriageFrames:
+    """Labelled frames and their features.
+
+    `features[n][stage]` has a row for each frame, as the nth model sees it. A frame that is not
+    `lit` has zeros there, and is noise to any model.
+    """
+
+    tags: list[Tag]
+    lit: Mask
+    features: list[dict[str, Array]]
+    fingerprints: list[Array | None]
+
+
+class _Row(NamedTuple):
+    tag: Tag
+    features: list[tuple[Array, Array]] | None
+    fingerprint: Array | None
+
+
+class _Panel:
+    """Several models' describers, run side by side."""
+
+    def __init__(self, models: Sequence[TriageModel]) -> None:
+        self.describers = [model.describer for model in models]
+
+    def describe(self, view: View) -> list[Any]:
+        return [describer.describe(view) for describer in self.describers]
+
+    def compare(self, earlier: list[Any], later: list[Any]) -> list[Any]:
+        return [d.compare(a, b) for d, a, b in zip(self.describers, earlier, later, strict=True)]
+
+    def features(self, here: list[Any], before: Any, after: Any) -> list[tuple[Array, Array]]:
+        return [
+            (
+                describer.noise_features(here[n]),
+                describer.motion_features(here[n], before and before[n], after and after[n]),
+            )
+            for n, describer in enumerate(self.describers)
+        ]
+
+
+def train_triage(dataset: Dataset, recipe: TriageRecipe) -> TriageModel:
+    """Fit a model to all of a dataset, whose labels are qualities."""
+    (model,) = untrained(dataset, [recipe])
+    frames = describe_frames(dataset, [model])
+    labels = column(frames.tags, "label")
+    model = fit_triage(model, frames.features[0], labels, frames.lit)
+    digests = column(frames.tags, "digest")[frames.lit & (labels != "noise")]
+    return replace(model, trained_on=np.unique(digests))
+
+
+def untrained(dataset: Dataset, recipes: Sequence[TriageRecipe]) -> list[TriageModel]:
+    """For each recipe, a model that describes frames at the dataset's scale but cannot judge."""
+    if all(recipe.method == "default" for recipe in recipes):
+        return [TriageModel(recipe, None, {}) for recipe in recipes]
+    scale = Scale.fit([geometry for _, geometry in dataset.survey()])
+    return [
+        TriageModel(r, None if r.method == "default" else Texture(r.method, r.texture, scale), {})
+        for r in recipes
+    ]
+
+
+def describe_frames(dataset: Dataset, models: Sequence[TriageModel]) -> TriageFrames:
+    """Extract each model's features; models that differ only in their classifier share them."""
+    keys = [replace(model.recipe, classifier=None, subsample=1, seed=0) for model in models]
+    distinct = dict(zip(keys, models, strict=True))
+    rows = dataset.map("Describing frames", partial(_describe, list(distinct.values())))
+    lit = np.array([row.features is not None for row in rows], bool)
+    if not lit.any():
+        raise InputError("none of the labelled frames is lit.")
+    tables = {}
+    for n, key in enumerate(distinct):
+        pairs = [row.features[n] for row in rows if row.features is not None]
+        stages = zip(STAGES, zip(*pairs, strict=True), strict=True)
+        tables[key] = {stage: _spread_over(lit, vectors) for stage, vectors in stages}
+    tags, fingerprints = [row.tag for row in rows], [row.fingerprint for row in rows]
+    return TriageFrames(tags, lit, [tables[key] for key in keys], fingerprints)
+
+
+def fit_triage(
+    model: TriageModel, features: dict[str, Array], labels: Array, train: Mask
+) -> TriageModel:
+    """Fit the cascade on the frames that `train` marks: noise on all, motion on the rest."""
+    recipe, informative = model.recipe, train & (labels == "informative")
+    if not informative.any() or not (train & ~informative).any():
+        raise InputError(
+            "triage needs informative frames, and noise or motion frames, to train on."
+        )
+    train = train & (
+        ~informative | (np.cumsum(informative) % recipe.subsample == 1 % recipe.subsample)
+    )
+    classifiers = {}
+    for stage, used in zip(STAGES, (train, train & (labels != "noise")), strict=True):
+        targets = (labels[used] == stage).astype(int)
+        if targets.any():
+            classifiers[stage] = fit_classifier(
+                recipe.classifier_name, features[stage][used], targets, seed=recipe.seed
+            )
+    return replace(model, classifiers=classifiers)
+
+
+def _describe(models: Sequence[TriageModel], source: Source) -> Iterator[_Row]:
+    panel = _Panel(models)
+    shares_contrast = any(model.recipe.contrast == "recording" for model in models)
+    for tag, linked in source.frames(panel, shares_contrast):
+        view = linked.step.view
+        if view is None:
+            yield _Row(tag, None, None)
+        else:
+            features = panel.features(linked.here, linked.before, linked.after)
+            yield _Row(tag, features, fingerprint(view) if tag.label == "informative" else None)
+
+
+def _spread_over(lit: Mask, vectors: Sequence[Array]) -> Array:
+    table = np.zeros((len(lit), len(vectors[0])), np.float32)
+    table[lit] = vectors
+    return table

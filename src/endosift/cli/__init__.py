@@ -1,0 +1,3 @@
+"""Argument parsing and progress."""
+
+from endosift.cli.main import main as main

@@ -1,0 +1,6 @@
+"""`python -m endosift`."""
+
+from endosift.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="endosift")

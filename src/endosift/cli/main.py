@@ -1,0 +1,44 @@
+"""The `endosift` command. Each subcommand imports what it needs when it runs."""
+
+import os
+from typing import Any
+
+import click
+
+from endosift._version import __version__
+from endosift.cli import bundles, models, recordings, simulation
+from endosift.cli.live import live
+from endosift.errors import InputError
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        # Frames are small, so BLAS threads only get in the way; this must precede importing NumPy.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        try:
+            return super().invoke(context)
+        except InputError as error:
+            raise click.ClickException(str(error)) from None
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="endosift")
+def main() -> None:
+    """Sift optical endomicroscopy: reject noise and motion, and name the tissue in the rest.
+
+    For research; not a medical device.
+    """
+
+
+for _command in (
+    *(simulation.demo, recordings.info, recordings.analyze, recordings.export, live),
+    *(models.train, models.evaluate, bundles.calibrate, bundles.reconstruct),
+    *(recordings.features, simulation.simulate),
+):
+    main.add_command(_command)

@@ -1,0 +1,181 @@
+"""The commands that read recordings: info, analyze, export and features."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from endosift.cli import options as shared
+from endosift.cli.progress import note, say, showing_progress
+from endosift.errors import InputError
+
+if TYPE_CHECKING:
+    from endosift.workflows.analyze import Outcome
+
+
+@click.command()
+@shared.recordings
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@click.option("--chunks", is_flag=True, help="List an .mkt file's structure, for a bug report.")
+@shared.reading
+def info(inputs: tuple[str, ...], as_json: bool, chunks: bool, **options: Any) -> None:
+    """Show the size, length, rate and field of recordings."""
+    from endosift.io.discovery import find_recordings
+    from endosift.workflows.info import describe_chunks, describe_recording
+
+    reading, failed = shared.as_reading(options), False
+    for path in find_recordings(inputs):
+        try:
+            facts = describe_chunks(path) if chunks else describe_recording(path, reading)
+        except InputError as error:
+            note(f"Error: {error}")
+            failed = True
+        else:
+            say(json.dumps(facts) if as_json else _chunk_text(facts) if chunks else _text(facts))
+    sys.exit(failed)
+
+
+@click.command()
+@shared.recordings
+@shared.output("DIR", "The folder for results. Running again resumes.")
+@shared.models
+@click.option("--centred", is_flag=True, help="Centre the voting window on each frame.")
+@shared.stills
+@shared.corrections
+@click.option("--report/--no-report", default=True, help="Write the HTML pages.")
+@click.option("--full-frames", is_flag=True, help="Write full-size pictures beside each report.")
+@click.option("--anonymous-names", is_flag=True, help="Keep file names out of the results.")
+@shared.reading
+@shared.workers
+def analyze(
+    inputs: tuple[str, ...], output: Path, labels: tuple[Path, ...], **options: Any
+) -> None:
+    """Triage every frame and, with a model, name its tissue.
+
+    RECORDING is a file, a folder (searched with its subfolders) or a pattern such as "*.mkt".
+    """
+    from endosift.pipeline.parallel import Workers
+    from endosift.workflows.analyze import Outputs
+    from endosift.workflows.cohort import analyze_cohort
+
+    with showing_progress() as progress:
+        outcomes = analyze_cohort(
+            inputs,
+            output,
+            shared.as_analysis(options),
+            shared.pick(Outputs, options),
+            labels=labels,
+            workers=shared.pick(Workers, options),
+            progress=progress,
+            on_outcome=_report_outcome,
+        )
+    done = [outcome.job.folder.name for outcome in outcomes if outcome.error is None]
+    if done and options["report"]:
+        page = Path(done[0], "report.html") if len(outcomes) == 1 else "index.html"
+        say(f"Report: {output / page}")
+    elif done:
+        say(f"Tables: {output}")
+    if len(outcomes) > max(1, len(done)):
+        note(f"{len(outcomes) - len(done)} of {len(outcomes)} recordings failed; see cohort.csv.")
+    sys.exit(len(done) < len(outcomes))
+
+
+@click.command()
+@click.argument("recording", type=shared.PATH)
+@click.option(
+    "--results", type=shared.PATH, required=True, metavar="DIR/NAME", help="From analyze."
+)
+@shared.output("PATH", "A .tif or .mp4 file, or a folder for images.")
+@click.option(
+    "--keep",
+    "--tissue",
+    "--class",
+    default="informative",
+    metavar="NAME",
+    show_default=True,
+    help="The tissue class or quality to write.",
+)
+@shared.corrections
+@shared.bundle
+def export(recording: Path, results: Path, output: Path, **options: Any) -> None:
+    """Write the kept frames, without repeats and blank outside the field."""
+    from endosift.workflows.export import export
+
+    with showing_progress() as progress:
+        count = export(recording, results, output, progress=progress, **options)
+    say(f"Wrote {count} frames to {output}")
+
+
+@click.command()
+@shared.recordings
+@click.option(
+    "--descriptor",
+    metavar="NAME",
+    help="lbp, glcm, silbp, entropy, default, deep; mean patch: sift, hog, gabor, mean-lbp.",
+)
+@shared.tissue_model
+@shared.output("TABLE", "The CSV file to write.")
+@shared.texture
+@shared.stills
+@shared.reading
+def features(inputs: tuple[str, ...], output: Path, descriptor: str | None, **options: Any) -> None:
+    """Write a descriptor, or a tissue model's features, for every frame."""
+    if (descriptor is None) == (options["tissue_model"] is None):
+        raise click.UsageError("Give either --descriptor or --tissue-model.")
+    from endosift.models.loading import as_tissue_model
+    from endosift.models.textures import TextureSettings
+    from endosift.workflows.feature_table import write_features
+
+    with showing_progress() as progress:
+        write_features(
+            inputs,
+            output,
+            as_tissue_model(options["tissue_model"]) or str(descriptor).lower(),
+            shared.as_reading(options),
+            texture=shared.pick(TextureSettings, options),
+            force=options["force"],
+            progress=progress,
+        )
+    say(f"Wrote {output}")
+
+
+def _report_outcome(outcome: Outcome) -> None:
+    if outcome.summary is None:
+        note(f"Error: {outcome.error}")
+        return
+    summary, job = outcome.summary, outcome.job
+    for warning in summary["warnings"]:
+        note(f"Warning: {warning}")
+    line = f"{job.folder.name} ({job.path})" if job.outputs.anonymous_names else job.folder.name
+    line += f": {summary['n_frames']} frames, {summary['n_distinct']} distinct: "
+    line += ", ".join(f"{count} {quality}" for quality, count in summary["counts"].items())
+    if verdict := summary["verdict"]:
+        line += (
+            f"; {verdict['tissue']} in {verdict['share']:.0%}"
+            + ", uncertain" * verdict["uncertain"]
+        )
+    say(line + " (already done)" * outcome.skipped)
+
+
+def _text(facts: dict[str, Any]) -> str:
+    field = facts["field"]
+    lines = {
+        "format": facts["format"],
+        "frames": f"{facts['n_frames']} of {facts['width']}x{facts['height']}, {facts['dtype']}",
+        "rate": facts["fps"] and f"{facts['fps']:.5g} frames a second",
+        "pixel size": facts["pixel_size"] and f"{facts['pixel_size']:.4g} micrometres",
+        "field": field and "{kind}, {diameter:g} px across, centre {centre}".format(**field),
+        **({"note": " ".join(facts["warnings"])} if facts["warnings"] else {}),
+    }
+    return "\n".join([facts["path"], *(f"  {k:<11} {v or 'unknown'}" for k, v in lines.items())])
+
+
+def _chunk_text(facts: dict[str, Any]) -> str:
+    lines = (
+        ", ".join(f"{key} {value}" for key, value in chunk.items()) for chunk in facts["chunks"]
+    )
+    return "\n".join(lines)

@@ -1,0 +1,90 @@
+"""Whole jobs on simulated data, for a first look."""
+
+import json
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from endosift.errors import InputError
+from endosift.io.atomic import atomic_file
+from endosift.models.loading import as_tissue_model
+from endosift.models.textures import TEXTURES
+from endosift.models.tissue_recipes import TissueRecipe
+from endosift.models.triage import TriageRecipe, builtin_triage
+from endosift.pipeline.progress import Progress, silent
+from endosift.pipeline.recordings import Analysis
+from endosift.simulate.cohort import simulate_cohort, simulate_recording
+from endosift.simulate.settings import PRESETS, Simulation
+from endosift.workflows.analyze import Outputs
+from endosift.workflows.cohort import analyze_cohort
+from endosift.workflows.train import Labels, train
+
+_COHORT = Simulation(
+    n_patients=9,
+    n_frames=30,
+    size=384,
+    tissues=("mosaic", "nuclei", "whorls"),
+    tissues_per_patient=2,
+)
+_MARKER = "demo.json"
+
+
+def run_demo(folder: Path, progress: Progress = silent) -> Path:
+    """Simulate a cohort, train a tissue model and analyse a new patient. Returns the report."""
+    _claim(folder)
+    simulate_with_progress(folder / "cohort", _COHORT, True, progress)
+    labels, model = (
+        Labels([folder / "cohort" / "tissue.csv"], progress=progress),
+        folder / "tissue.model",
+    )
+    train(labels, TissueRecipe(atlas=True), model, force=True)
+    recording = folder / f"unseen-patient{_COHORT.suffix}"
+    progress("Simulating an unseen patient", 0, None)
+    with atomic_file(recording, force=True) as partial:
+        longer = replace(_COHORT, n_frames=240, tissues_per_patient=3)
+        simulate_recording(partial, longer, patient=_COHORT.n_patients)
+    analysis = Analysis(as_tissue_model(model), builtin_triage())
+    (outcome,) = analyze_cohort(
+        [recording], folder / "results", analysis, Outputs(force=True), progress=progress
+    )
+    if outcome.error is not None:
+        raise InputError(outcome.error)
+    return outcome.job.folder / "report.html"
+
+
+def run_paper_protocol(folder: Path, progress: Progress = silent) -> dict[str, Any]:
+    """Evaluate triage as Leonovych et al. did, on nine simulated lung recordings."""
+    from endosift.workflows.evaluate_triage import evaluate_triage
+    from endosift.workflows.evaluation import Protocol
+
+    _claim(folder)
+    simulate_with_progress(folder / "lung", PRESETS["paper"], True, progress)
+    recipes = [
+        TriageRecipe(name, square=True, contrast="recording", subsample=9) for name in TEXTURES
+    ]
+    return evaluate_triage(
+        Labels([folder / "lung" / "triage.csv"], progress=progress),
+        [*recipes, TriageRecipe()],
+        folder / "evaluation",
+        Protocol(split="leave-one-out", force=True, remark="These recordings are simulated."),
+    )
+
+
+def simulate_with_progress(
+    folder: Path, settings: Simulation, force: bool, progress: Progress
+) -> list[Path]:
+    done, total = count(1), settings.n_patients * settings.n_frames
+    return simulate_cohort(
+        folder, settings, force=force, progress=lambda _: progress("Simulating", next(done), total)
+    )
+
+
+def _claim(folder: Path) -> None:
+    """A demo replaces its own earlier files, so it takes only a new folder or an earlier demo's."""
+    if (folder / _MARKER).exists():
+        return
+    if folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder}: holds other files. Name a new folder with -o.")
+    with atomic_file(folder / _MARKER) as marker:
+        marker.write_text(json.dumps({"simulated": True}), encoding="ascii")

@@ -1,0 +1,165 @@
+"""Evaluating triage methods, or one model, on held-out patients."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from endosift._types import Array, Mask
+from endosift.io.atomic import check_folder
+from endosift.models.classifiers import ClassifierName
+from endosift.models.triage import STAGES, TriageModel, TriageRecipe
+from endosift.pipeline.results import QUALITIES
+from endosift.report.triage_evaluation import triage_document
+from endosift.training import leaks
+from endosift.training.dataset import Dataset, column
+from endosift.training.metrics import paired_difference
+from endosift.training.triage import TriageFrames, describe_frames, fit_triage, untrained
+from endosift.training.triage_scores import agreement, score_stage, score_triage, triage_outcomes
+from endosift.workflows.evaluation import (
+    Protocol,
+    check_leaks,
+    plan_folds,
+    prediction_rows,
+    protocol_warnings,
+    write_evaluation,
+)
+from endosift.workflows.train import Labels
+
+_PAPER_CLASSIFIERS: tuple[ClassifierName, ...] = ("forest", "svm", "lda")
+_SWEPT = {"lbp": "radius", "glcm": "distance"}
+_REACHES = (1, 2, 3, 4)
+
+
+class _Trial(NamedTuple):
+    """A model to run over the folds. A step of a sweep has a `reach`, and a noise stage only."""
+
+    name: str
+    model: TriageModel
+    reach: int | None = None
+
+
+class _Task(NamedTuple):
+    trial: _Trial
+    features: dict[str, Array]
+    labels: Array
+    lit: Mask
+    tests: list[Mask]
+
+
+def evaluate_triage(
+    labels: Labels,
+    subjects: Sequence[TriageRecipe] | TriageModel,
+    folder: Path,
+    protocol: Protocol | None = None,
+    *,
+    classifiers: Sequence[ClassifierName] = (),
+    sweep: bool = True,
+) -> dict[str, Any]:
+    """Cross-validate recipes or test a model, write the results, and return the metrics.
+
+    Each recipe is tried with each of `classifiers`. Its metrics stand under its method's name for
+    the first, and under "method-classifier" for the others.
+    """
+    protocol = protocol or Protocol()
+    check_folder(folder, force=protocol.force)
+    dataset = labels.grouped("triage", protocol.group_by)
+    plan = plan_folds(dataset, protocol, given_model=isinstance(subjects, TriageModel))
+    warnings = protocol_warnings(protocol) + check_leaks(leaks.shared_files(dataset), protocol)
+    trials = _trials(dataset, subjects, classifiers, sweep)
+    frames = describe_frames(dataset, [trial.model for trial in trials])
+    found = leaks.near_duplicates(dataset, frames.tags, frames.fingerprints)
+    found += leaks.seen_in_training(dataset, frames.tags, trials[0].model.trained_on)
+    warnings += check_leaks(found, protocol)
+
+    tests = [np.isin(column(frames.tags, "patient"), list(own)) for own in plan.tests.values()]
+    positions = np.concatenate([np.flatnonzero(test) for test in tests])
+    folds = np.repeat(list(plan.tests), [test.sum() for test in tests])
+    tags = [frames.tags[position] for position in positions]
+    shared = {
+        "agreement": agreement(frames.tags),
+        "group_by": protocol.group_by,
+        "protocol": plan.description,
+        "warnings": warnings,
+    }
+    metrics, outcomes, predictions = {}, {}, {}
+    for trial, scores in zip(trials, _run(dataset, trials, frames, tests), strict=True):
+        if trial.reach is not None:
+            metrics[trial.name].setdefault("sweep", {})[str(trial.reach)] = score_stage(
+                tags, scores, "noise"
+            )
+            continue
+        outcomes[trial.name] = own = triage_outcomes(tags, scores)
+        metrics[trial.name] = (
+            score_triage(tags, scores)
+            | shared
+            | {
+                "method": trial.model.recipe.method,
+                "classifier": trial.model.recipe.classifier_name,
+                "difference": paired_difference(own, next(iter(outcomes.values())), QUALITIES),
+            }
+        )
+        columns = {"fold": folds, "predicted": np.array(QUALITIES)[own.predicted]}
+        columns |= {f"{stage}_score": scores[:, n].round(4) for n, stage in enumerate(STAGES)}
+        predictions[trial.name] = prediction_rows(dataset, frames.tags, positions, columns)
+    dataset.progress("Writing the report", 0, None)
+    write_evaluation(
+        folder, metrics, predictions, triage_document(metrics, outcomes), protocol.force
+    )
+    return metrics
+
+
+def _trials(
+    dataset: Dataset,
+    subjects: Sequence[TriageRecipe] | TriageModel,
+    classifiers: Sequence[ClassifierName],
+    sweep: bool,
+) -> list[_Trial]:
+    if isinstance(subjects, TriageModel):
+        return [_Trial(subjects.recipe.method, subjects)]
+    planned: list[tuple[str, TriageRecipe, int | None]] = []
+    for recipe in subjects:
+        own = [recipe.classifier_name] if recipe.method == "default" else _PAPER_CLASSIFIERS
+        first, *others = dict.fromkeys(classifiers or own)
+        recipe = replace(recipe, classifier=first)
+        planned.append((recipe.method, recipe, None))
+        planned += [(f"{recipe.method}-{c}", replace(recipe, classifier=c), None) for c in others]
+        for reach in _REACHES if sweep and recipe.method in _SWEPT else ():
+            texture = replace(recipe.texture, n_points=None, **{_SWEPT[recipe.method]: reach})
+            planned.append((recipe.method, replace(recipe, texture=texture), reach))
+    models = untrained(dataset, [recipe for _, recipe, _ in planned])
+    return [
+        _Trial(name, model, reach) for (name, _, reach), model in zip(planned, models, strict=True)
+    ]
+
+
+def _run(
+    dataset: Dataset, trials: Sequence[_Trial], frames: TriageFrames, tests: list[Mask]
+) -> list[Array]:
+    labels = column(frames.tags, "label")
+    tasks = [
+        _Task(trial, features, labels, frames.lit, tests)
+        for trial, features in zip(trials, frames.features, strict=True)
+    ]
+    scores: dict[int, Array] = {}
+    for position, result in dataset.workers.run(_cross_validate, tasks):
+        scores[position] = result
+        dataset.progress("Testing", len(scores), len(tasks))
+    return [scores[position] for position in range(len(tasks))]
+
+
+def _cross_validate(task: _Task) -> Array:
+    """The noise and motion scores of each fold's test frames, one fold after another."""
+    model, labels, parts = task.trial.model, task.labels, []
+    is_sweep = task.trial.reach is not None and (labels == "noise").any()
+    for test in task.tests:
+        train = task.lit & ~test & ~(is_sweep & (labels == "motion"))
+        fitted = model if model.classifiers else fit_triage(model, task.features, labels, train)
+        scores = np.column_stack(
+            [fitted.score(stage, task.features[stage][test]) for stage in STAGES]
+        )
+        scores[~task.lit[test]] = 1, 0
+        parts.append(scores)
+    return np.concatenate(parts)

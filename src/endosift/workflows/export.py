@@ -1,0 +1,103 @@
+"""Writing the frames that an analysis kept."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+
+from endosift._types import Mask
+from endosift.errors import InputError, naming
+from endosift.geometry.view import View
+from endosift.io.digests import files_digest
+from endosift.io.labels import LabelRow
+from endosift.io.recording import Frame, Recording
+from endosift.io.tables import read_table
+from endosift.io.writers import write_frames
+from endosift.models.loading import as_bundle
+from endosift.pipeline.progress import Progress, silent
+from endosift.pipeline.recordings import Reading
+from endosift.pipeline.results import QUALITIES, FrameResult
+from endosift.pipeline.settings import Settings
+from endosift.workflows.corrections import corrected, located, read_corrections
+from endosift.workflows.results_folder import read_summary
+
+
+def export(
+    path: Path,
+    results: Path,
+    output: Path,
+    *,
+    keep: str = "informative",
+    labels: Sequence[Path] = (),
+    bundle: Path | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+) -> int:
+    """Write the distinct frames of one quality or tissue class, blanked outside the field.
+
+    `output` is an ImageJ TIFF, an MP4 or a folder of images. Returns the number of frames.
+    """
+    summary = read_summary(results)
+    reading = Reading(msgspec.convert(summary["settings"], Settings), as_bundle(bundle))
+    if summary["models"]["bundle"] != (reading.bundle and reading.bundle.digest):
+        raise InputError(f"{results}: give the same --bundle, or none, as the analysis had.")
+    if output.resolve() == path.resolve() or path.resolve().is_relative_to(output.resolve()):
+        raise InputError(f"{output}: is, or holds, the recording itself. Name another place.")
+    (rows,) = read_corrections(labels, [path])
+    with naming(path), reading.open(path) as recording:
+        if files_digest(recording.files) != summary["input_digest"]:
+            raise InputError(f"the results in {results} are of another recording.")
+        wanted = _wanted(results, located(rows, recording), keep.strip().casefold())
+        rate = recording.fps and recording.fps * summary["n_distinct"] / summary["n_frames"]
+        frames = _blanked(recording, reading, wanted, progress)
+        return write_frames(output, frames, fps=rate, pixel_size=recording.pixel_size, force=force)
+
+
+def _wanted(results: Path, rows: Sequence[LabelRow], keep: str) -> set[int]:
+    stored = (
+        FrameResult(
+            int(row["frame"]),
+            repeat_of=int(row["repeat_of"]) if row["repeat_of"] else None,
+            quality=row["quality"],
+            tissue=row["tissue"] or None,
+        )
+        for row in read_table(results / "frames.csv")
+    )
+    distinct = [result for result in corrected(stored, rows) if result.repeat_of is None]
+    names = {r.frame: r.quality if keep in QUALITIES else r.tissue for r in distinct}
+    if keep not in names.values():
+        found = {name for r in distinct for name in (r.quality, r.tissue) if name}
+        raise InputError(f"no frame is '{keep}'. There are: {', '.join(sorted(found))}.")
+    return {frame for frame, name in names.items() if name == keep}
+
+
+def _blanked(
+    recording: Recording, reading: Reading, wanted: set[int], progress: Progress
+) -> Iterator[Frame]:
+    waiting: dict[int, Frame] = {}
+
+    def noted() -> Iterator[Frame]:
+        for frame in recording:
+            progress("Exporting", frame.index, recording.n_frames)
+            if frame.index in wanted:
+                waiting[frame.index] = frame
+            yield frame
+
+    for linked in reading.linked(noted()):
+        if (frame := waiting.pop(linked.step.index, None)) is not None:
+            mask = _frame_mask(linked.step.view, frame.pixels.shape)
+            yield replace(frame, pixels=np.where(mask, frame.pixels, 0), file=None)
+
+
+def _frame_mask(view: View | None, shape: tuple[int, ...]) -> Mask:
+    mask = np.zeros(shape, np.uint8)
+    if view is not None and view.bundle is not None:
+        outline = cv2.convexHull(view.bundle.centres.round().astype(np.int32))
+        cv2.fillConvexPoly(mask, outline, 1)
+        cv2.polylines(mask, [outline], True, 1, round(view.bundle.pitch))
+    elif view is not None:
+        mask[view.field.box] = view.mask
+    return mask.view(bool)

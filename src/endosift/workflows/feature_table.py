@@ -1,0 +1,102 @@
+"""Writing a descriptor of every frame as a table."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from endosift._types import Array
+from endosift.errors import InputError, naming
+from endosift.geometry.view import View
+from endosift.io.atomic import check_file
+from endosift.io.discovery import find_recordings, unique_names
+from endosift.io.tables import write_table
+from endosift.models.scale import Geometry, Scale
+from endosift.models.textures import TextureSettings
+from endosift.models.tissue import TissueModel, frame_entropy
+from endosift.models.tissue_encoders import ENCODERS, CodingEncoder
+from endosift.models.tissue_recipes import CodingSettings, TissueRecipe
+from endosift.pipeline.progress import Progress, silent
+from endosift.pipeline.recordings import Reading
+
+_PLACE = ("recording", "frame", "time", "file", "repeat_of")
+_GLCM_MEASURES = ("contrast", "energy", "homogeneity", "entropy", "maximum", "mean", "deviation")
+
+
+def write_features(
+    inputs: Iterable[str | Path],
+    output: Path,
+    descriptor: str | TissueModel,
+    reading: Reading,
+    *,
+    texture: TextureSettings | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+) -> None:
+    """Write a row for every frame. A repeat has its frame's values, and a black frame has none.
+
+    `descriptor` is "entropy", a tissue method that needs no training, "mean-" and the name of a
+    local descriptor, or a tissue model, whose own features are written. Every recording is brought
+    to the scale of the first, so that rows can be compared.
+    """
+    check_file(output, force=force)
+    paths = find_recordings(inputs)
+    describe = _Describer(descriptor, texture or TextureSettings())
+    rows = chain.from_iterable(
+        _rows(path, name, describe, reading, progress)
+        for path, name in zip(paths, unique_names(paths), strict=True)
+    )
+    first = []
+    for row in rows:
+        first.append(row)
+        if len(row) > len(_PLACE):
+            break
+    write_table(output, list(first[-1]), chain(first, rows), force=force)
+
+
+class _Describer:
+    def __init__(self, descriptor: str | TissueModel, texture: TextureSettings) -> None:
+        self._name = descriptor if isinstance(descriptor, str) else descriptor.recipe.method
+        self._texture = texture
+        self._function: Callable[[View], Array] | None = None
+        if isinstance(descriptor, TissueModel):
+            self._function = descriptor.encoder
+        elif ENCODERS.get(descriptor) is CodingEncoder:
+            raise InputError(f"'{descriptor}' needs a codebook: give a trained --tissue-model.")
+
+    def __call__(self, view: View) -> dict[str, float]:
+        if self._name == "entropy":
+            return {"entropy": frame_entropy(view)}
+        self._function = self._function or self._at_scale_of(view)
+        values = self._function(view)
+        suffixes = _GLCM_MEASURES if self._name == "glcm" else range(len(values))
+        return {f"{self._name}_{suffix}": v for suffix, v in zip(suffixes, values, strict=True)}
+
+    def _at_scale_of(self, view: View) -> Callable[[View], Array]:
+        if self._name in ENCODERS:
+            kind = ENCODERS[self._name]
+            scale = Scale.fit([Geometry.of(view)], kind.diameter)
+            return kind.create(TissueRecipe(self._name, texture=self._texture), scale)
+        recipe = TissueRecipe("bow", coding=CodingSettings(self._name.removeprefix("mean-")))
+        encoder = CodingEncoder(recipe, Scale.fit([Geometry.of(view)]))
+
+        def mean_descriptor(view: View) -> Array:
+            descriptors = encoder.descriptors(view)
+            mean: Array = descriptors.sum(axis=0) / np.float32(max(1, len(descriptors)))
+            return mean
+
+        return mean_descriptor
+
+
+def _rows(
+    path: Path, name: str, describe: _Describer, reading: Reading, progress: Progress
+) -> Iterator[dict[str, Any]]:
+    with naming(path), reading.open(path) as recording:
+        for linked in reading.completed(recording).linked(recording):
+            values = {} if linked.step.view is None else describe(linked.step.view)
+            progress(name, linked.step.index, recording.n_frames)
+            for step in (linked.step, *linked.repeats):
+                place = (name, step.index, step.time, step.file, step.repeat_of)
+                yield dict(zip(_PLACE, place, strict=True)) | values

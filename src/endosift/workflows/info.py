@@ -1,0 +1,39 @@
+"""The technical facts of a recording."""
+
+from pathlib import Path
+from typing import Any
+
+from endosift.errors import InputError, naming
+from endosift.pipeline.recordings import Reading
+
+
+def describe_recording(path: Path, reading: Reading) -> dict[str, Any]:
+    """Size, depth, length, rate, pixel size and field, and nothing about the patient."""
+    with naming(path), reading.open(path) as recording:
+        n_frames, dtype = recording.count(), recording.frame(0).pixels.dtype
+        field, notes = None, []
+        try:
+            view = next(reading.views(recording), None)
+            field = view and view.field.summary()
+        except InputError as error:
+            notes.append(str(error))
+        return {
+            "path": str(path),
+            "format": recording.format,
+            "n_frames": n_frames,
+            "shape": list(recording.shape),
+            "width": recording.shape[1],
+            "height": recording.shape[0],
+            "dtype": dtype.name,
+            "fps": recording.fps,
+            "pixel_size": recording.pixel_size,
+            "field": field,
+            "warnings": [*recording.warnings, *notes],
+        }
+
+
+def describe_chunks(path: Path) -> dict[str, Any]:
+    """The structure of an `.mkt` file, with none of its content."""
+    from endosift.io.mkt import list_chunks
+
+    return {"chunks": list(list_chunks(path))}

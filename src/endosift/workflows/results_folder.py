@@ -1,0 +1,199 @@
+"""The folder of one recording's results: its tables, its summary and its report."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from endosift._version import __version__
+from endosift.errors import InputError
+from endosift.geometry.view import View
+from endosift.io.tables import TableWriter, read_table, write_table
+from endosift.pipeline.analyzer import Analyzer
+from endosift.pipeline.results import QUALITIES, FrameResult, columns
+
+if TYPE_CHECKING:
+    from endosift.pipeline.recordings import Analysis
+    from endosift.report.previews import Previews
+
+SEGMENT_COLUMNS = ("first_frame", "last_frame", "start_time", "end_time", "quality", "tissue")
+
+
+class ResultsWriter:
+    """Writes results as they stream out of an `Analyzer`, whose observer it becomes.
+
+    Use it as a context manager on a folder from `atomic_folder`: `add` each result, then `finish`.
+
+    Parameters
+    ----------
+    folder : Path
+    analyzer : Analyzer
+    report : bool
+        Keep what the report needs, and write it.
+    full_frames : bool
+        Write full-size pictures beside the report.
+    """
+
+    def __init__(
+        self, folder: Path, analyzer: Analyzer, *, report: bool = True, full_frames: bool = False
+    ) -> None:
+        self._folder, self._analyzer = folder, analyzer
+        self._frames = TableWriter(folder / "frames.csv", columns(analyzer.classes))
+        self._tally = _Tally()
+        self._results: list[FrameResult] = []
+        self._scale: str | None = None
+        self._previews: Previews | None = None
+        if report:
+            from endosift.report.previews import Previews
+
+            self._previews = Previews(folder / "frames" if full_frames else None)
+        self._other_observer, analyzer.observer = analyzer.observer, self._observe
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._frames.close()
+
+    def add(self, results: Iterable[FrameResult]) -> None:
+        for result in results:
+            self._frames.write(result.row())
+            self._tally.add(result)
+            if self._previews is not None:
+                self._results.append(result)
+
+    def finish(self, name: str, label_path: str | None = None, **facts: Any) -> dict[str, Any]:
+        """Write the remaining files, and return the summary.
+
+        `facts` go into the summary: source, fps, warnings, input_digest. `label_path` is what label
+        tables made in the report call the recording.
+        """
+        self._frames.close()
+        write_table(self._folder / "segments.csv", SEGMENT_COLUMNS, self._tally.segments)
+        summary = self._summary(name) | facts
+        if self._previews is not None:
+            self._write_report(self._previews, summary | {"label_path": label_path})
+        (self._folder / "summary.json").write_text(json.dumps(summary, indent=2), encoding="ascii")
+        return summary
+
+    def _observe(self, result: FrameResult, view: View) -> None:
+        if self._scale is None and self._analyzer.tissue_model is not None:
+            self._scale = self._analyzer.tissue_model.scale.explain(view)
+        if self._previews is not None:
+            self._previews.add(result, view)
+        if self._other_observer is not None:
+            self._other_observer(result, view)
+
+    def _summary(self, name: str) -> dict[str, Any]:
+        analyzer, settings = self._analyzer, self._analyzer.settings
+        return {
+            "name": name,
+            "source": None,
+            "n_frames": self._tally.n_frames,
+            "n_distinct": self._tally.counts.total() - self._tally.counts["dropped"],
+            "counts": dict(self._tally.counts),
+            "classes": list(analyzer.classes),
+            "verdict": None if settings.stills else self._tally.verdict(),
+            "fps": settings.fps,
+            "pixel_size": settings.pixel_size,
+            "stills": settings.stills,
+            "field": analyzer.field and analyzer.field.summary(),
+            "scale": self._scale,
+            "warnings": [],
+            "version": __version__,
+            "settings": asdict(settings),
+            "models": model_digests(analyzer),
+            "input_digest": None,
+        }
+
+    def _write_report(self, previews: Previews, summary: Mapping[str, Any]) -> None:
+        from endosift.report.recording import write_report
+
+        model = self._analyzer.tissue_model
+        evidence = {
+            result.frame: model.evidence(view, result.tissue)
+            for result, view in previews.best()
+            if model is not None and result.tissue in model.classes
+        }
+        write_report(
+            self._folder / "report.html",
+            summary=summary,
+            results=self._results,
+            previews=previews,
+            field=self._analyzer.field,
+            evidence=evidence,
+        )
+
+
+class _Tally:
+    """Counts, segments and the recording's verdict, from results in order."""
+
+    def __init__(self) -> None:
+        self.n_frames = self._n_uncertain = 0
+        self.counts = Counter(dict.fromkeys(QUALITIES, 0))
+        self.segments: list[dict[str, Any]] = []
+        self._votes = Counter[str]()
+        self._support: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, result: FrameResult) -> None:
+        self.n_frames += 1
+        time = None if result.time is None else round(result.time, 6)
+        verdict = {"quality": result.quality, "tissue": result.tissue}
+        if not self.segments or not verdict.items() <= self.segments[-1].items():
+            self.segments.append({"first_frame": result.frame, "start_time": time, **verdict})
+        self.segments[-1].update(last_frame=result.frame, end_time=time)
+        if result.repeat_of is None:
+            self.counts[result.quality] += 1
+            if result.tissue is not None:
+                self._add_vote(result, result.tissue)
+
+    def verdict(self) -> dict[str, Any] | None:
+        """The tissue of most informative frames, with its mean probability over all of them."""
+        if not self._votes:
+            return None
+        tissue = max(self._votes, key=lambda name: (self._votes[name], self._support[name]))
+        total = self._votes.total()
+        return {
+            "tissue": tissue,
+            "confidence": round(self._support[tissue] / total, 4),
+            "share": round(self._votes[tissue] / total, 4),
+            "uncertain": self._n_uncertain > total / 2,
+        }
+
+    def _add_vote(self, result: FrameResult, tissue: str) -> None:
+        self._votes[tissue] += 1
+        self._n_uncertain += bool(result.uncertain)
+        labelled = result.confidence is None
+        for name, probability in ({tissue: 1.0} if labelled else result.probabilities).items():
+            self._support[name] += probability
+
+
+def model_digests(engine: Analyzer | Analysis) -> dict[str, str | None]:
+    bundle = engine.bundle if isinstance(engine, Analyzer) else engine.reading.bundle
+    parts = {"triage": engine.triage_model, "tissue": engine.tissue_model, "bundle": bundle}
+    return {name: part and part.digest for name, part in parts.items()}
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """The `summary.json` of a results folder."""
+    try:
+        summary = json.loads((folder / "summary.json").read_bytes())
+    except (OSError, ValueError):
+        summary = None
+    if not isinstance(summary, dict) or not {"counts", "settings", "models"} <= summary.keys():
+        raise InputError(f"{folder}: holds no results of `endosift analyze`. Name DIR/NAME.")
+    return summary
+
+
+def is_complete(folder: Path, summary: Mapping[str, Any], report: bool, full_frames: bool) -> bool:
+    """Whether every file that was asked for is still there, with a row for every frame."""
+    names = ["segments.csv", *["report.html"] * report, *["frames"] * (report and full_frames)]
+    try:
+        n_rows = sum(1 for _ in read_table(folder / "frames.csv"))
+    except InputError:
+        return False
+    return n_rows >= summary["n_frames"] and all((folder / name).exists() for name in names)

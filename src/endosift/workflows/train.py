@@ -1,0 +1,88 @@
+"""From label tables to a model file."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from endosift.errors import InputError
+from endosift.io.atomic import check_file
+from endosift.io.labels import LabelRow, read_labels
+from endosift.models.tissue_recipes import TissueRecipe
+from endosift.models.triage import TriageRecipe
+from endosift.pipeline.parallel import Workers
+from endosift.pipeline.progress import Progress, silent
+from endosift.pipeline.recordings import Reading
+from endosift.training.annotations import quality_rows, tissue_rows
+from endosift.training.dataset import Dataset
+
+Task = Literal["triage", "tissue"]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Label tables, and how and where their recordings are read."""
+
+    tables: Sequence[Path]
+    reading: Reading = field(default_factory=Reading)
+    workers: Workers = field(default_factory=Workers)
+    progress: Progress = silent
+
+    def rows(self, task: Task) -> list[LabelRow]:
+        """The rows that bear on a task. For triage, a tissue's name means informative."""
+        rows = read_labels(*self.tables)
+        rows = quality_rows(rows) if task == "triage" else tissue_rows(rows)
+        if not rows:
+            raise InputError(f"{self.tables[0]}: has no rows with {task} labels.")
+        return rows
+
+    def dataset(self, rows: Sequence[LabelRow]) -> Dataset:
+        return Dataset.of(rows, self.reading, self.workers, self.progress)
+
+    def grouped(self, task: Task, group_by: str) -> Dataset:
+        """A dataset for evaluation, in which every row has its patient, or counts by recording."""
+        rows = self.rows(task)
+        if group_by == "recording":
+            rows = [replace(row, patient=None) for row in rows]
+        elif missing := [row.origin for row in rows if row.patient is None]:
+            raise InputError(
+                f"{missing[0]}: has no patient, and a split by frame or file flatters a model. "
+                "Add a patient column, or give --group-by recording."
+            )
+        return self.dataset(rows)
+
+
+def train(
+    labels: Labels, recipe: TriageRecipe | TissueRecipe, output: Path, *, force: bool = False
+) -> list[str]:
+    """Train a model and save it. Returns sentences on what it was trained with."""
+    check_file(output, force=force)
+    if isinstance(recipe, TriageRecipe):
+        from endosift.training.triage import train_triage
+
+        rows = labels.rows("triage")
+        train_triage(labels.dataset(rows), recipe).save(output, force=force)
+        absent = {"noise", "motion"} - {row.label for row in rows}
+        cautions = [
+            f"No frame is labelled {name}, so this model never finds it." for name in absent
+        ]
+    else:
+        from endosift.training.tissue import train_tissue
+
+        rows = labels.rows("tissue")
+        train_tissue(labels.dataset(rows), recipe).save(output, force=force)
+        cautions = _tissue_cautions(rows)
+    counts = ", ".join(f"{name} {n}" for name, n in sorted(Counter(r.label for r in rows).items()))
+    return [f"Rows by label: {counts}.", *cautions]
+
+
+def _tissue_cautions(rows: Sequence[LabelRow]) -> list[str]:
+    if any(row.patient is None for row in rows):
+        return ["Some rows have no patient, so probabilities may be too confident. Add patients."]
+    patients = Counter(label for label, _ in {(row.label, row.patient) for row in rows})
+    return [
+        f"Only one patient has '{label}', so its probabilities cannot be calibrated on another."
+        for label, count in sorted(patients.items())
+        if count == 1
+    ]

@@ -18,7 +18,7 @@ _OVERHEAD = 1000
 class Previews:
     """Collects a picture of each distinct frame until the budget is spent, then makes room.
 
-    First the pictures are halved in size. After that they are thinned evenly over time, and doubtful
+    First the pictures are halved in size. Then they are thinned evenly over time, and doubtful
     and rejected frames keep theirs longest.
 
     Parameters

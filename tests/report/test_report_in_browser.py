@@ -1,0 +1,183 @@
+import io
+import shutil
+
+import numpy as np
+import pytest
+from browsing import expect, press
+from PIL import Image
+from reports import report_of, scripted, summary_of
+
+from endosift.io.labels import read_labels
+from endosift.report.index import IndexEntry, write_index
+from endosift.report.previews import Previews
+
+pytestmark = pytest.mark.extras
+
+SCRIPT = "iiii?mmii?nnieii"
+CLASSES = ["benign", "tumour"]
+
+
+@pytest.fixture
+def report(page, tmp_path):
+    """A report of 16 distinct frames, each stored twice, open at its first frame."""
+    page.goto(report_of(tmp_path, scripted(SCRIPT, CLASSES, copies=2), CLASSES).as_uri())
+    press(page, "Home")
+    return page
+
+
+def download(page, folder, patient="p1"):
+    page.fill("#patient", patient)
+    with page.expect_download() as waiting:
+        page.click("text=Download label table")
+    waiting.value.save_as(folder / "labels.csv")
+    return read_labels(folder / "labels.csv", check_files=False, keep_unsure=True)
+
+
+def ranges(page, folder):
+    return [(row.first_frame, row.last_frame, row.label) for row in download(page, folder)]
+
+
+def test_labels_and_undo_survive_a_reload(report, tmp_path):
+    press(report, "s", "ArrowRight", "ArrowRight", "2", "Shift+ArrowRight", "n", "End", "u")
+    report.reload()
+    assert ranges(report, tmp_path) == [(0, 5, "tumour"), (6, 9, "noise"), (30, 31, "unsure")]
+    press(report, "z", "Control+z", "y")
+    report.reload()
+    assert ranges(report, tmp_path) == [(0, 5, "tumour"), (6, 9, "noise")]
+    press(report, "Home")
+    expect(report.locator("#verdict")).to_contain_text("benign")
+    expect(report.locator("#own-label")).to_have_text("yours: tumour")
+
+
+def test_only_what_was_labelled_or_accepted_is_downloaded(report, tmp_path):
+    expect(report.get_by_text("Download label table")).to_be_disabled()
+    press(report, "m", "Home", "s", *["ArrowRight"] * 6, "a", "Home", "ArrowRight", "Delete")
+    assert ranges(report, tmp_path) == [(0, 1, "motion"), (4, 9, "benign"), (10, 13, "motion")]
+
+
+def test_doubtful_frames_come_first(report):
+    press(report, "d")
+    expect(report.locator("#target")).to_have_text("Label frame 8")
+    press(report, "i")
+    expect(report.locator("#target")).to_have_text("Label frame 18")
+    press(report, "m")
+    expect(report.locator("#doubtful")).to_contain_text("0 left")
+    expect(report.locator("#target")).to_have_text("Label frame 20")
+
+
+def test_it_asks_for_a_patient_code_and_typing_it_labels_nothing(report, tmp_path):
+    press(report, "n", "t")
+    expect(report.locator("#patient")).to_be_focused()
+    report.keyboard.type("man1")
+    assert ranges(report, tmp_path) == [(0, 1, "noise")]
+
+
+@pytest.mark.parametrize(
+    "name", ["<script>alert(1)</script>", "=1+1", "'=1", 'é, "x"', "__proto__"]
+)
+def test_typed_names_stay_text_and_read_back(page, tmp_path, name):
+    page.goto(report_of(tmp_path, scripted("iii"), name=name, label_path=None).as_uri())
+    expect(page.locator("h1")).to_have_text(name)
+    page.fill("#class-name", name)
+    press(page, "Enter", "1")
+    expect(page.locator("#label-counts")).to_have_text(f"{name}: 1 frame")
+    page.fill("#path", "-clip.tif")
+    [row] = download(page, tmp_path, patient=name)
+    assert (row.label, row.patient, row.path) == (name, name, tmp_path / "-clip.tif")
+    cells = (tmp_path / "labels.csv").read_text("utf-8-sig").splitlines()[1].split(",")
+    assert not any(cell.startswith(("=", "-")) for cell in cells)
+
+
+def test_stills_are_labelled_by_file(page, tmp_path):
+    results = scripted("iii")
+    for result in results:
+        result.file = f"{result.frame}.png"
+    page.goto(report_of(tmp_path, results, stills=True, label_path=str(tmp_path)).as_uri())
+    press(page, "End", "n")
+    [row] = download(page, tmp_path)
+    assert (row.path, row.label, row.first_frame) == (tmp_path / "2.png", "noise", None)
+
+
+def test_work_belongs_to_one_recording_and_is_shared_between_its_tabs(report, tmp_path):
+    other = report.context.new_page()
+    other.goto(report.url)
+    press(other, "n")
+    expect(report.locator("#label-counts")).to_have_text("noise: 1 frame")
+    other.goto(report_of(tmp_path / "other", scripted("ii"), input_digest="ef01").as_uri())
+    expect(other.locator("#label-counts")).to_contain_text("not labelled any")
+
+
+def test_it_warns_when_work_cannot_be_saved(report):
+    report.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('full'); }; }")
+    press(report, "n")
+    expect(report.locator("#unsaved")).to_be_visible()
+    expect(report.locator("#label-counts")).to_have_text("noise: 1 frame")
+
+
+def test_thresholds_show_what_would_be_kept(report):
+    expect(report.locator("#kept")).to_contain_text("Keeps 11 of 16")
+    for noise, motion, kept in [("0.5", "0.45", 9), ("0.5", "0.71", 13), ("1", "1", 15)]:
+        report.fill("#noise-threshold", noise)
+        report.fill("#motion-threshold", motion)
+        expect(report.locator("#kept")).to_contain_text(f"Keeps {kept} of 16")
+
+
+def test_the_timeline_selects_and_zooms_and_the_player_explains(report):
+    track = report.locator("#track")
+    width = track.bounding_box()["width"]
+    track.click(position={"x": width * 5.5 / 16, "y": 10})
+    expect(report.locator("#verdict")).to_contain_text("Rejected as jump")
+    expect(report.locator("#previous .caption")).to_have_text("8 · informative")
+    expect(report.locator("#next .caption")).to_have_text("12 · motion · jump")
+    press(report, "End", "+")
+    track.click(position={"x": 2, "y": 10}, modifiers=["Shift"])
+    expect(report.locator("#target")).to_have_text("Label frames 8 to 31")
+    press(report, "Escape", "Space")
+    expect(track).to_have_attribute("aria-valuenow", "30")
+    press(report, "?")
+    expect(report.locator("#help")).to_be_visible()
+
+
+@pytest.mark.parametrize("slider", ["#brightness", "#gamma"])
+def test_the_picture_can_be_brightened(report, slider):
+    def brightness():
+        return np.mean(Image.open(io.BytesIO(report.locator("#current img").screenshot())))
+
+    before = brightness()
+    report.fill(slider, "1")
+    assert brightness() > 1.2 * before
+
+
+def test_a_borrowed_picture_says_so_and_full_frames_need_none(page, tmp_path):
+    previews = Previews(tmp_path / "frames", budget=10_000)
+    page.goto(report_of(tmp_path, scripted("i" * 64), previews=previews).as_uri())
+    press(page, "Home", "ArrowRight")
+    expect(page.locator("#current img")).to_have_attribute("src", "./frames/000001.jpg")
+    expect(page.locator("#current img")).to_have_js_property("naturalWidth", 64)
+    expect(page.locator("#current .borrowed")).to_be_hidden()
+    shutil.rmtree(tmp_path / "frames")
+    press(page, "End", "ArrowLeft")
+    expect(page.locator("#current .borrowed")).to_contain_text("frame 62 has no preview")
+    expect(page.get_by_text("pictures are not beside this page")).to_be_visible()
+
+
+def test_the_index_sorts_shows_failures_and_links_to_reports(page, tmp_path):
+    entries = [IndexEntry("a broken", "a.mkt: the file is empty.", None, [], False)]
+    for name, script in {"b10 #%": "i" * 9, "b2": "i" * 10, "c": "in"}.items():
+        report_of(tmp_path / name, scripted(script), name=name)
+        summary = summary_of(scripted(script))
+        segments = [{"last_frame": len(script) - 1, "quality": "informative", "tissue": ""}]
+        entries.append(IndexEntry(name, None, summary, segments, True))
+    write_index(tmp_path / "index.html", entries)
+    page.goto((tmp_path / "index.html").as_uri())
+    names = page.locator("tbody th")
+    expect(page.locator("td.failure")).to_contain_text("the file is empty")
+    for column, order in [
+        ("Frames", ["c", "b10 #%", "b2", "a broken"]),
+        ("Frames", ["b2", "b10 #%", "c", "a broken"]),
+        ("Recording", ["a broken", "b2", "b10 #%", "c"]),
+    ]:
+        page.get_by_role("button", name=column).click()
+        expect(names).to_have_text(order)
+    page.get_by_role("link", name="b10").click()
+    expect(page.locator("h1")).to_contain_text("b10")

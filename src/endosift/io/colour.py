@@ -4,8 +4,8 @@ import numpy as np
 
 from endosift._types import Array
 
-# Rec. 709, under which viridis rises at every step that it has.
-_LUMINANCE = np.array([[0.2126, 0.7152, 0.0722]])
+# Rec. 601, as in JPEG and MPEG. Under Rec. 709, 8-bit viridis would not rise steadily.
+_LUMINANCE = np.array([0.299, 0.587, 0.114])
 # Green tolerates compression and burnt-in text. Red and blue must be pure, because the dark end
 # of a heat map is red too.
 _STRAY_SHARE = (0.0, 0.2, 0.0)
@@ -53,7 +53,6 @@ def _luminance(samples: Array) -> Array:
     if samples.dtype in (np.uint8, np.uint16) and samples.shape[2] <= 4:
         import cv2
 
-        weights = np.pad(_LUMINANCE, ((0, 0), (0, samples.shape[2] - 3)))
-        return cv2.transform(np.ascontiguousarray(samples), weights)
-    grey = samples[..., :3] @ _LUMINANCE[0]
+        return cv2.cvtColor(np.ascontiguousarray(samples), cv2.COLOR_RGB2GRAY)
+    grey = samples[..., :3] @ _LUMINANCE
     return np.asarray(grey if samples.dtype.kind == "f" else np.rint(grey), samples.dtype)

@@ -150,7 +150,9 @@ def _check_workbook(path: Path) -> None:
     """
     area = cells = longest = 0
     with open_archive(path, MAX_TABLE_BYTES) as archive:
-        archive.getinfo("xl/workbook.xml")
+        # The parser would also try the other zipped formats, which are not measured here.
+        if {"content.xml", "workbook.bin"} & {Path(n).name.lower() for n in archive.namelist()}:
+            raise InputError(f"{path}: is not an .xlsx workbook. Save it as .xlsx or CSV.")
         for member in archive.infolist():
             content = bytes(read_member(archive, member))
             if b"sheetData" in content:
@@ -167,7 +169,7 @@ def _check_workbook(path: Path) -> None:
 
 def _area(path: Path, sheet: bytes, n_cells: int) -> int:
     """Return an upper bound on the cells in a worksheet's grid."""
-    references = _REFERENCE.findall(sheet)
+    references = list(map(bytes.upper, _REFERENCE.findall(sheet)))
     letters = {reference.rstrip(b"0123456789") for reference in references}
     numbers = {reference.lstrip(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ") for reference in references}
     height = max((int(number) for number in numbers if number), default=0)

@@ -35,10 +35,11 @@ class Detector:
         """A frame with no usable signal."""
         rng = self._rng
         if kind == "dark":
-            return rng.uniform(0, 0.03) * self._pattern + rng.uniform(0, 0.012) * self._normal()
+            return rng.uniform(0.002, 0.02) * (self._pattern + rng.uniform(0.4, 1) * self._normal())
         if kind == "saturated":
             speckle = self._speckle + rng.uniform(0, 0.5) * (self._blotches + self._normal())
-            return np.asarray(1 + rng.uniform(0.03, 0.35) * (speckle + rng.uniform(-0.2, 1.2)))
+            speckle += rng.uniform(-0.2, 1.2) + rng.random() ** 3 * 2 * brightness
+            return np.asarray(1 + rng.uniform(0.03, 0.35) * speckle)
         if kind == "sparks":
             return 0.03 * rng.poisson(rng.uniform(0.05, 1.5), len(self._cores)).astype(np.float32)
         # Out of contact, a trace of the probe's own glow and of distant tissue remains.

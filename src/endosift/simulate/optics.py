@@ -3,9 +3,9 @@
 import numpy as np
 
 from endosift._types import Array
-from endosift.simulate.textures import blur, nearest
+from endosift.simulate.textures import blur
 
-_PACKING_PITCH = 7
+_PATCH_AREA = 500
 
 
 class Optics:
@@ -31,7 +31,7 @@ class Optics:
         y, x = np.ogrid[:size, :size]
         self.disc = np.hypot(x - centre[0], y - centre[1]) <= diameter / 2
         self._pixels, self._weights = _corners(self.centres, size)
-        self._spread = pitch * (0.21 if raw else rng.uniform(0.33, 0.5))
+        self._spread = pitch * (0.21 if raw else 0.33 + 0.55 * rng.random() ** 2.5)
         coverage = self.spots(np.ones(len(self.cores), np.float32))
         self._normaliser = self.disc / np.maximum(coverage, np.float32(1e-6))
 
@@ -57,20 +57,27 @@ def _lattice(across: float, jitter: float, rng: np.random.Generator) -> Array:
 
 
 def _packed(across: float, rng: np.random.Generator) -> Array:
-    """Evenly spaced cores with 5 to 7 neighbours: a shaken lattice after Lloyd's relaxation."""
-    size = int((across + 8) * _PACKING_PITCH)
-    start = _lattice(across, 0.4, rng) * _PACKING_PITCH + size * (0.5 + 0.5j)
-    points = np.stack([start.real, start.imag], axis=1).clip(0, size - 1)
-    y, x = np.indices((size, size))
-    inside = np.hypot(x - size / 2, y - size / 2) < (across / 2 + 2) * _PACKING_PITCH
-    x, y = x[inside], y[inside]
-    for _ in range(10):
-        seeds = np.unique(np.rint(points).astype(np.int32), axis=0)
-        cell = nearest(seeds, size)[1][inside]
-        area = np.bincount(cell)
-        sums = np.stack([np.bincount(cell, x), np.bincount(cell, y)], axis=1)
-        points = sums[area > 0] / area[area > 0, None]
-    return np.asarray((points - size / 2) @ (1, 1j) / _PACKING_PITCH)
+    """Cores as drawn glass packs them: hexagonal patches, with 5 or 7 neighbours at the seams."""
+    from scipy.spatial import KDTree
+
+    patches = KDTree(rng.uniform(-0.5, 0.5, (int(across**2 / _PATCH_AREA) + 2, 2)) * across)
+    lattices = [_lattice(across, 0.05, rng).view(float).reshape(-1, 2) for _ in range(5)]
+    points = np.concatenate(
+        [xy[patches.query(xy)[1] % len(lattices) == n] for n, xy in enumerate(lattices)]
+    )
+    for _ in range(4):
+        first, second = KDTree(points).query_pairs(1.6, output_type="ndarray").T
+        for _ in range(12):
+            _push_apart(points.view(complex)[:, 0], first, second)
+    points += rng.normal(0, 0.025, points.shape)
+    return np.asarray(points @ (1, 1j))
+
+
+def _push_apart(points: Array, first: Array, second: Array) -> None:
+    gap = points[first] - points[second]
+    push = 0.3 * gap * np.maximum(1 / np.abs(gap) - 1, 0)
+    np.add.at(points, first, push)
+    np.add.at(points, second, -push)
 
 
 def _corners(centres: Array, size: int) -> tuple[Array, Array]:

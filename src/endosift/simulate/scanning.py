@@ -45,13 +45,15 @@ class Scanner:
         """Move on by one frame, and return the brightness of the scene under each core."""
         if kind == "jump" or (quality == "noise" and self._rng.random() < 0.3):
             self._land()
-        path = self._jerk(kind) if quality == "motion" else self._glide(kind)
+        jerks = quality == "motion" and kind != "smear"
+        path = self._jerk(kind) if jerks else self._glide(kind)
         self._kind = kind
         if kind != "still":
             self._press(4.0 if quality == "motion" else 1.0)
         moved = self._cores + (path - path.mean()).astype(np.complex64)[self._row]
-        values = self._sample(scene, moved + self._bend.astype(np.complex64) @ self._modes)
-        if quality == "motion":
+        moved += self._bend.astype(np.complex64) @ self._modes
+        values = self._smear(scene, moved) if kind == "smear" else self._sample(scene, moved)
+        if jerks:
             self._move((path[-1] - path[0]) / 2)
         if kind == "jump":
             self._land()
@@ -112,6 +114,13 @@ class Scanner:
         self._bend = 0.9 * self._bend + 0.003 * pace * (rng.normal(size=(_WAVES, 2)) @ (1, 1j))
         self._turn *= np.exp(1j * rng.normal(0, 0.015 * pace))
         self._depth += rng.normal(0, 0.35 * pace)
+
+    def _smear(self, scene: Array, points: Array) -> Array:
+        """A camera that exposes all cores at once blurs along the movement instead."""
+        step = self._rng.uniform(0.1, 0.3) * self._direction()
+        self._move(step)
+        shares = np.linspace(-0.5, 0.5, 16).tolist()
+        return np.asarray(np.mean([self._sample(scene, points + s * step) for s in shares], axis=0))
 
     def _sample(self, scene: Array, points: Array) -> Array:
         points = (points + self._oblique * points.conj()) * complex(FIELD * self._zoom * self._turn)

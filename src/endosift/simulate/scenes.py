@@ -85,6 +85,16 @@ def _villi(rng: np.random.Generator) -> Array:
     return np.asarray(0.16 + 0.12 * walls + pool * (1 - 0.6 * debris) + 0.5 * stroma)
 
 
+def _stroma(rng: np.random.Generator) -> Array:
+    """Wavy collagen that runs mostly one way, and so resembles a motion streak."""
+    x, y = pixel_grid()
+    fibres = look_up(
+        clouds(rng, rng.uniform(4, 8)), *np.broadcast_arrays(x / rng.uniform(1.5, 3), y)
+    )
+    cells = spots(rng, scatter(rng, 32, 0.5), 3)
+    return warp(rng, np.exp(0.33 * fibres) * (1 - 0.6 * cells), 70, 0.2)
+
+
 def _crypts(rng: np.random.Generator) -> Array:
     """Round glands with goblet cells, in a bright lamina propria."""
     spacing = rng.uniform(85, 140)
@@ -109,6 +119,7 @@ _PAINTERS: dict[str, Callable[[np.random.Generator], Array]] = {
     "whorls": _whorls,
     "mosaic": _mosaic,
     "villi": _villi,
+    "stroma": _stroma,
     "crypts": _crypts,
     "vessels": _vessels,
 }

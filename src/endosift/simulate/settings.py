@@ -5,9 +5,9 @@ from typing import Literal
 
 from endosift.errors import InputError
 
-TISSUES = ("elastin", "nuclei", "whorls", "mosaic", "villi", "crypts", "vessels")
+TISSUES = ("elastin", "nuclei", "whorls", "mosaic", "villi", "stroma", "crypts", "vessels")
 NOISES = ("grain", "lines", "white", "dark", "saturated", "sparks", "hum")
-MOTIONS = ("shear", "stretch", "squeeze", "shake", "jump")
+MOTIONS = ("shear", "stretch", "squeeze", "shake", "smear", "jump")
 PACES = ("still", "drift", "fast")
 SUFFIXES = {"mpeg": ".mpeg", "mp4": ".mp4", "tif": ".tif"}
 

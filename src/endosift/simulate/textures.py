@@ -44,9 +44,9 @@ def scatter(rng: np.random.Generator, spacing: float, jitter: float) -> Array:
     return np.unique(np.clip(points * spacing, 0, CANVAS - 1).astype(np.int32), axis=0)
 
 
-def nearest(points: Array, size: int = CANVAS) -> tuple[Array, Array]:
+def nearest(points: Array) -> tuple[Array, Array]:
     """For each pixel, the distance to the nearest of the integer `points` and its index."""
-    seeds = np.ones((size, size), np.uint8)
+    seeds = blank() + np.uint8(1)
     seeds[points[:, 1], points[:, 0]] = 0
     distance, labels = cv2.distanceTransformWithLabels(
         seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
@@ -61,9 +61,9 @@ def borders(cells: Array) -> Array:
     return ((cells != np.roll(cells, 1, 0)) | (cells != np.roll(cells, 1, 1))).astype(np.float32)
 
 
-def pixel_grid(size: int = CANVAS) -> tuple[Array, Array]:
+def pixel_grid() -> tuple[Array, Array]:
     """The x of each column, as a row, and the y of each row, as a column."""
-    steps = np.arange(size, dtype=np.float32)
+    steps = np.arange(CANVAS, dtype=np.float32)
     return steps[None, :], steps[:, None]
 
 

@@ -30,18 +30,16 @@ def slow_lbp_bins(image, n_points, radius, mask):
 
 
 def slow_glcm(grey, distance, levels, mask):
-    matrices = []
+    counts = np.zeros((levels, levels))
     for dx, dy in distance * np.array([(1, 0), (1, 1), (0, 1), (-1, 1)]):
-        counts = np.zeros((levels, levels))
         for y, x in np.argwhere(mask):
             if y + dy < mask.shape[0] and 0 <= x + dx < mask.shape[1] and mask[y + dy, x + dx]:
                 counts[grey[y, x], grey[y + dy, x + dx]] += 1
-        if counts.any():
-            matrices.append((counts + counts.T) / (2 * counts.sum()))
-    return matrix_measures(np.mean(matrices, axis=0))
+    return matrix_measures(counts + counts.T)
 
 
-def matrix_measures(p):
+def matrix_measures(counts):
+    p = counts / counts.sum()
     i, j = np.indices(p.shape)
     mean = (p * i).sum()
     return [

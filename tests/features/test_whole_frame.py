@@ -53,10 +53,9 @@ def test_one_hot_pixel_does_not_turn_the_rest_into_ties():
 
 def test_glcm_matches_scikit_image():
     image = texture()
-    options = {"symmetric": True, "normed": True}
-    straight = graycomatrix(image, [3], [0, np.pi / 2], **options)
-    diagonal = graycomatrix(image, [3 * 2**0.5], [np.pi / 4, 3 * np.pi / 4], **options)
-    expected = matrix_measures((straight + diagonal).mean(axis=(2, 3)) / 2)
+    straight = graycomatrix(image, [3], [0, np.pi / 2], symmetric=True)
+    diagonal = graycomatrix(image, [3 * 2**0.5], [np.pi / 4, 3 * np.pi / 4], symmetric=True)
+    expected = matrix_measures((straight + diagonal).sum(axis=(2, 3)))
     assert_allclose(glcm(image, levels=256), expected, rtol=1e-10)
 
 

@@ -6,10 +6,11 @@ works on M = C + 1, which has the same solution and stays regular when x is one 
 
 import numpy as np
 
-from endosift._jit import fast_kernel
+from endosift._jit import kernel
 from endosift._types import Array
 from endosift.coding.least_squares import factor_row, solve, word_gap, workspace
 from endosift.coding.search import Neighbours
+from endosift.features._inline import inlined
 
 _TOLERANCE = 1e-7
 # A word that depends on the active ones gets this pivot, and so a step that drops one of them.
@@ -29,7 +30,7 @@ def active_set(neighbours: Neighbours, costs: Array) -> tuple[Array, int]:
     return codes, n_failed
 
 
-@fast_kernel
+@kernel
 def _solve_all(
     indices: Array, distances: Array, costs: Array, words: Array, gaps: Array,
     matrix: Array, limits: Array, active: Array, signs: Array, weights: Array, targets: Array,
@@ -72,7 +73,7 @@ def _solve_all(
     return n_failed
 
 
-@fast_kernel
+@inlined
 def _cheapest(distances: Array, costs: Array, row: int, limits: Array) -> int:
     """Find the best code of one word, and set every word's limit."""
     best, least = 0, np.inf
@@ -83,7 +84,7 @@ def _cheapest(distances: Array, costs: Array, row: int, limits: Array) -> int:
     return best
 
 
-@fast_kernel
+@inlined
 def _fill_row(
     indices: Array, distances: Array, row: int, words: Array, gaps: Array, word: int, matrix: Array
 ) -> None:
@@ -94,7 +95,7 @@ def _fill_row(
         matrix[i, j] = (offset + distances[row, j] - gap) / 2
 
 
-@fast_kernel
+@inlined
 def _advance(signs: Array, weights: Array, targets: Array, size: int) -> int:
     """Move towards the targets; return the first weight to reach zero, or `size` if none does."""
     blocking, share = size, 1.0
@@ -108,7 +109,7 @@ def _advance(signs: Array, weights: Array, targets: Array, size: int) -> int:
     return blocking
 
 
-@fast_kernel
+@inlined
 def _worst(
     matrix: Array, active: Array, weights: Array, size: int, multiplier: float, limits: Array
 ) -> tuple[int, float]:

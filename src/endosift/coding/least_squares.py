@@ -6,9 +6,9 @@ diagonal `factor` holds L; `terms` holds, for each row, 1 / D, inverse(L) 1 and 
 
 import numpy as np
 
-from endosift._jit import fast_kernel
 from endosift._types import Array
 from endosift.coding.search import squared_distance
+from endosift.features._inline import inlined
 
 
 def workspace(size: int) -> tuple[Array, Array]:
@@ -16,7 +16,7 @@ def workspace(size: int) -> tuple[Array, Array]:
     return np.empty((size, size)), np.empty((size, 3))
 
 
-@fast_kernel
+@inlined
 def word_gap(words: Array, gaps: Array, i: int, j: int) -> float:
     """Return the squared distance between two words, from the codebook's table if it has one."""
     if gaps.size:
@@ -24,7 +24,7 @@ def word_gap(words: Array, gaps: Array, i: int, j: int) -> float:
     return float(squared_distance(words, i, words, j))
 
 
-@fast_kernel
+@inlined
 def factor_row(factor: Array, terms: Array, row: int, right: float, least_pivot: float) -> None:
     """Take in a row of M, written into `factor` up to the diagonal, and its entry of r."""
     m = np.uintp(row)
@@ -43,7 +43,7 @@ def factor_row(factor: Array, terms: Array, row: int, right: float, least_pivot:
     terms[m, 0], terms[m, 1], terms[m, 2] = 1 / max(pivot, least_pivot), one, right
 
 
-@fast_kernel
+@inlined
 def solve(factor: Array, terms: Array, size: int, weights: Array) -> float:
     """Write the solution for the first `size` rows; return v, for which Mc + v = r."""
     excess, norm = -1.0, 0.0

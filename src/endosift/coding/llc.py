@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from endosift._jit import fast_kernel
+from endosift._jit import kernel
 from endosift._types import Array
 from endosift.coding.least_squares import factor_row, solve, word_gap, workspace
 from endosift.coding.search import Neighbours
@@ -33,7 +33,7 @@ def llc(neighbours: Neighbours, settings: CoderSettings) -> Array:
     return codes
 
 
-@fast_kernel
+@kernel
 def _solve_all(
     indices: Array, distances: Array, ridges: Array, words: Array, gaps: Array,
     factor: Array, terms: Array, weights: Array, codes: Array,

@@ -9,6 +9,7 @@ from endosift._types import Array
 from endosift.coding.codebook import BLOCK, Codebook
 from endosift.coding.selection import PADDING, keep_least, kth_least
 from endosift.errors import InputError
+from endosift.features._inline import inlined
 from endosift.features._lanes import WIDTH, load, minimum, spread, store
 
 _CHUNK = 384
@@ -115,7 +116,7 @@ def _select(
             indices[row, i], scores[row, i] = labels[i], values[i]
 
 
-@kernel
+@inlined
 def _group_minima(products: Array, row: int, squares: Array, minima: Array) -> None:
     a = b = c = d = spread(np.inf)
     for block in range(squares.size // BLOCK):

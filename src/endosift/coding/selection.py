@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from endosift._jit import kernel
 from endosift._types import Array
+from endosift.features._inline import inlined
 from endosift.features._lanes import WIDTH, if_less, least, load, load_one, minimum, spread, store
 
 #: Lists need this much room after their last value.
 PADDING = 2 * WIDTH
 
 
-@kernel
+@inlined
 def keep_least(values: Array, labels: Array, count: int, k: int) -> None:
     """Move the k least of the first `count` values to the front, with their labels."""
     if count <= k:
@@ -29,7 +29,7 @@ def keep_least(values: Array, labels: Array, count: int, k: int) -> None:
         last -= 1
 
 
-@kernel
+@inlined
 def kth_least(values: Array, count: int, k: int) -> float:
     """Return the least value that at least k values do not exceed."""
     zero, one, far = spread(0.0), spread(1.0), spread(np.inf)

@@ -1,7 +1,7 @@
 """Eight float32 values in one register, for loops that the compiler cannot vectorise alone.
 
-In a kernel, `Lanes` add, subtract, multiply and take `abs` like arrays of length 8, and with the
-JIT off that is what they are. The instructions are LLVM's own, so they compile for any CPU.
+In a kernel, `Lanes` add and multiply like arrays of length 8, and with the JIT off that is what
+they are. The instructions are LLVM's own, so they compile for any CPU.
 """
 
 import operator
@@ -11,7 +11,6 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
@@ -92,12 +91,6 @@ def _minimum(builder: Any, left: Any, right: Any) -> Any:
     return _if_less(builder, left, right, left, right)
 
 
-def _absolute(builder: Any, lanes: Any) -> Any:
-    signature = ir.FunctionType(_VECTOR, [_VECTOR])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.fabs.v{WIDTH}f32")
-    return builder.call(function, [lanes])
-
-
 def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:
     def fold(builder: Any, lanes: Any) -> Any:
         for half in (4, 2, 1):
@@ -109,9 +102,7 @@ def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _compiles_to(ir.IRBuilder.fadd, _LANES, _LANES, _LANES)(operator.add)
-_compiles_to(ir.IRBuilder.fsub, _LANES, _LANES, _LANES)(operator.sub)
 _compiles_to(ir.IRBuilder.fmul, _LANES, _LANES, _LANES)(operator.mul)
-_compiles_to(_absolute, _LANES, _LANES)(abs)
 
 
 @_compiles_to(lambda b, *at: b.load(_address(b, *at), align=4), _LANES, _FLOATS, types.intp)

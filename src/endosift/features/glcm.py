@@ -11,16 +11,17 @@ from endosift.features.frame import check_count, masked_frame, quantise
 
 MEASURES = ("contrast", "energy", "homogeneity", "entropy", "maximum", "mean", "deviation")
 
-_CHUNK = 2048
-# Pairs that leave the mask are counted in spare cells: several, so that none is waited for.
-_SPARE = 16
+_CHUNK = 1024
+# Pixels outside the mask get spare levels: several, so that their pairs do not wait on one count.
+_SPARE = 8
+_BITS = np.arange(512) * np.log2(np.arange(512).clip(1))
 
 
 def glcm(image: Array, distance: int = 3, levels: int = 32, mask: Mask | None = None) -> Array:
     """Describe a texture by how often pairs of grey levels occur (Leonovych et al.).
 
-    The symmetric matrices of the offsets (d, 0), (d, d), (0, d) and (-d, d) are each scaled to
-    sum to 1, then averaged.
+    The symmetric matrices of the offsets (d, 0), (d, d), (0, d) and (-d, d) are averaged, and
+    the average is scaled to sum to 1.
 
     Parameters
     ----------
@@ -47,73 +48,86 @@ def glcm(image: Array, distance: int = 3, levels: int = 32, mask: Mask | None = 
     """
     distance, levels = check_count("distance", distance, 1), check_count("levels", levels, 2, 256)
     frame = masked_frame(image, mask)
-    shares = _pair_shares(quantise(frame, levels), frame.mask, distance, levels)
-    return np.array(_measures(shares, levels))
-
-
-def _pair_shares(grey: Array, mask: Mask, distance: int, levels: int) -> Array:
-    """Return the share of each unordered pair of levels, as the rows of a lower triangle."""
-    width = grey.shape[1]
-    shares = np.zeros(levels * (levels + 1) // 2)
-    counts = np.empty(shares.size + _SPARE, np.uint32)
-    cells = np.empty(_CHUNK, np.uint16)
-    n_offsets = 0
-    for dx, dy in ((distance, 0), (distance, distance), (0, distance), (-distance, distance)):
-        shift = dy * width + dx
-        if abs(dx) >= width or shift >= grey.size:
-            continue
-        # The frame is walked as one line, less the pairs that would wrap round its edge.
-        starts = mask.copy()
-        starts[:, slice(width - dx, None) if dx >= 0 else slice(-dx)] = False
-        paired = starts.ravel()[:-shift] & mask.ravel()[shift:]
-        if n_pairs := np.count_nonzero(paired):
-            counts.fill(0)
-            _count_pairs(grey.ravel(), grey.ravel()[shift:], paired, cells, counts)
-            _add_shares(counts, n_pairs, shares)
-            n_offsets += 1
-    if not n_offsets:
+    counts = _pair_counts(quantise(frame, levels), frame.mask, distance, levels)
+    if not counts.any():
         raise InputError(
             f"No two pixels of the field lie {distance} px apart. Use a smaller distance."
         )
-    shares *= 1 / n_offsets
-    return shares
+    return _measures(counts, levels)
+
+
+def _pair_counts(grey: Array, mask: Mask, distance: int, levels: int) -> Array:
+    """Count each unordered pair of levels, in the rows of a lower triangle.
+
+    The frame is walked as one line, with extra columns that keep pairs from wrapping round.
+    """
+    height, width = grey.shape
+    distance = min(distance, max(height, width))
+    stride = width + distance
+    line = np.empty((height + distance + _CHUNK // stride + 2, stride), np.uint16)
+    line[:] = levels + np.arange(stride, dtype=np.uint16) % _SPARE
+    shifts = distance * np.array([1, stride + 1, stride, stride - 1])
+    counts = np.zeros(_triangle(levels + _SPARE), np.int32)
+    _copy_inside(grey, mask, line)
+    _count_pairs(line.ravel(), height * stride, shifts, np.empty(_CHUNK, np.uint16), counts)
+    return counts[: _triangle(levels)]
+
+
+def _triangle(n_rows: int) -> int:
+    return n_rows * (n_rows + 1) // 2
 
 
 @kernel
-def _count_pairs(first: Array, second: Array, paired: Mask, cells: Array, counts: Array) -> None:
-    spare = counts.size - _SPARE
-    for start in range(0, paired.size, _CHUNK):
-        left, right, valid = first[start:], second[start:], paired[start : start + _CHUNK]
-        for i in range(valid.size):
-            low, high = np.uint16(min(left[i], right[i])), np.uint16(max(left[i], right[i]))
-            cell = np.uint16(high * high + high) // np.uint16(2) + low
-            cells[i] = np.uint16(cell) if valid[i] else np.uint16(spare + (i & (_SPARE - 1)))
-        for i in range(valid.size):
-            counts[cells[i]] += np.uint32(1)
+def _copy_inside(grey: Array, mask: Mask, line: Array) -> None:
+    for y in range(grey.shape[0]):
+        for x in range(grey.shape[1]):
+            level, spare = grey[y, x], line[y, x]
+            line[y, x] = level if mask[y, x] else spare
 
 
 @kernel
-def _add_shares(counts: Array, n_pairs: int, shares: Array) -> None:
-    for cell in range(shares.size):
-        shares[cell] += counts[cell] / n_pairs
+def _count_pairs(line: Array, size: int, shifts: Array, cells: Array, counts: Array) -> None:
+    for start in range(0, size, _CHUNK):
+        for offset in range(len(shifts)):
+            first, second = line[start:], line[start + shifts[offset] :]
+            for i in range(_CHUNK):
+                low, high = min(first[i], second[i]), max(first[i], second[i])
+                # This is high * (high + 1) / 2, with no step that overflows 16 bits.
+                cells[i] = np.uint16(high - (high >> 1)) * np.uint16(high | 1) + low
+            for i in range(_CHUNK):
+                counts[cells[i]] += 1
+
+
+def _measures(counts: Array, levels: int) -> Array:
+    """Measure the symmetric matrix, where a pair fills two cells, or one diagonal cell twice."""
+    rows, high = np.empty((6, levels)), np.arange(levels)
+    _sum_rows(counts, rows)
+    pairs, gaps, squared_gaps, closeness, squares, bits = rows
+    n, diagonal = pairs.sum(), counts[high * (high + 3) // 2].astype(np.float64)
+    mean = (pairs @ high - gaps.sum() / 2) / n
+    variance = (pairs @ (high - mean) ** 2 - gaps @ (high - mean) + squared_gaps.sum() / 2) / n
+    contrast, homogeneity = squared_gaps.sum() / n, closeness.sum() / n
+    energy = (squares.sum() + diagonal @ diagonal) / (2 * n * n)
+    # Rounding leaves a flat frame with an entropy of exactly 0.
+    entropy = abs(round(math.log2(2 * n) - (bits.sum() + diagonal.sum()) / n, 12))
+    maximum = max(counts.max() / 2, diagonal.max()) / n
+    return np.array([contrast, energy, homogeneity, entropy, maximum, mean, math.sqrt(variance)])
 
 
 @fast_kernel
-def _measures(shares: Array, levels: int) -> tuple[float, ...]:
-    contrast = energy = homogeneity = nats = maximum = mean = square = 0.0
-    for high in range(levels):
-        row = shares[high * (high + 1) // 2 :]
+def _sum_rows(counts: Array, sums: Array) -> None:
+    for high in range(sums.shape[1]):
+        row = counts[high * (high + 1) // 2 :]
+        pairs = gaps = squared_gaps = closeness = squares = bits = 0.0
         for low in range(high + 1):
-            share, gap = row[low], float(high - low) ** 2
-            if share > 0.0:
-                # Off the diagonal, a pair is split between two cells of the symmetric matrix.
-                cell = share if low == high else share / 2
-                contrast += share * gap
-                energy += share * cell
-                homogeneity += share / (1 + gap)
-                nats -= share * math.log(cell)
-                maximum = max(maximum, cell)
-                mean += share * (high + low) / 2
-                square += share * (high * high + low * low) / 2
-    deviation = math.sqrt(max(square - mean * mean, 0.0))
-    return contrast, energy, homogeneity, nats / math.log(2), maximum, mean, deviation
+            count, gap = float(row[low]), float(np.int32(high - low))
+            pairs += count
+            gaps += count * gap
+            squared_gaps += count * gap * gap
+            closeness += count / (1 + gap * gap)
+            squares += count * count
+        for low in range(high + 1):
+            n = row[low]
+            bits += _BITS[np.uint32(n)] if n < _BITS.size else n * math.log2(n)
+        for i, total in enumerate((pairs, gaps, squared_gaps, closeness, squares, bits)):
+            sums[i, high] = total

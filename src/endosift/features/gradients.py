@@ -7,20 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endosift._jit import fast_kernel
+from endosift._jit import kernel
 from endosift._types import Array, Mask
+from endosift.features._inline import inlined
 from endosift.features._lanes import WIDTH, load, load_one, minimum, spread, store, total
-from endosift.features.frame import masked_frame
+from endosift.features.frame import MaskedFrame, masked_frame
 from endosift.features.patches import usable_patches
 
 _CLIP = 0.2
-_ORIENTATIONS = np.arange(WIDTH, dtype=np.float32)
-_ZERO, _TWO, _FOUR, _EIGHT = np.float32([0, 2, 4, 8])
+_ZERO, _ONE, _TWO, _FOUR = np.array([0, 1, 2, 4], np.float32)
 _TINY = np.float32(1e-30)
-# atan(t) / t on 0..1 in eighths of a turn, as a polynomial in t squared; good to 2e-5 of a bin.
-_A0, _A1, _A2, _A3, _A4 = np.float32(
-    np.array([0.9998660, -0.3302995, 0.1801410, -0.0851330, 0.0208351]) * 4 / np.pi
-)
+# atan(t) / t in eighths of a turn, as a polynomial in t squared; off by under 2e-5 from 0 to 1.
+_A0, _A1, _A2, _A3, _A4 = np.array([1.2730689, -0.4205504, 0.2293626, -0.1083947, 0.0265281], "f4")
 
 
 @dataclass(frozen=True)
@@ -57,24 +55,29 @@ def oriented_histograms(
     frame = masked_frame(image, mask)
     usable = usable_patches(frame, patch, step)
     down, across = (_axis(n, int(patch), int(step), layout) for n in usable.shape)
-    width, margin = frame.pixels.shape[1], across.weights.shape[1]
-    cells = np.zeros((len(down.starts), len(across.starts) * WIDTH), np.float32)
-    polar, sums = np.zeros((2, width), np.float32), np.empty(cells.shape[1], np.float32)
-    votes = _aligned_zeros((width + 2 * margin) * WIDTH)
-    turns = np.float32(1 if layout.signed else 2)
-    _fill_cells(
-        frame.pixels, frame.mask, frame.scale, turns, *down[:2], *across[:2], polar, votes, sums,
-        cells,
-    )  # fmt: skip
+    cells = _cell_histograms(frame, down, across, layout.signed)
     window = np.outer(layout.window, layout.window).astype(np.float32)
     descriptors = np.empty((np.count_nonzero(usable), window.size * WIDTH), np.float32)
     return descriptors[: _assemble(cells, usable, down.cells, across.cells, window, descriptors)]
 
 
-def _aligned_zeros(size: int) -> Array:
+def _cell_histograms(frame: MaskedFrame, down: _Axis, across: _Axis, signed: bool) -> Array:
+    width = -(-frame.pixels.shape[1] // WIDTH) * WIDTH
+    # float32 holds 16-bit values exactly, but could lose the detail of float64 to its offset.
+    scale = frame.scale if frame.pixels.itemsize > 4 else np.float32(min(frame.scale, 1e38))
+    n_rows, margin = down.weights.shape[1], across.weights.shape[1]
+    polar, sums = _aligned_zeros(n_rows, 2, width), _aligned_zeros(WIDTH + 1, width)
+    votes = _aligned_zeros((width + 2 * margin) * WIDTH)
+    cells = _aligned_zeros(len(down.starts), len(across.starts) * WIDTH)
+    mask, weights = frame.mask.view(np.uint8), np.empty(n_rows, np.float32)
+    _fill_cells(frame.pixels, mask, scale, signed, down, across, polar, weights, sums, votes, cells)
+    return cells
+
+
+def _aligned_zeros(*shape: int) -> Array:
     """Allocate float32 zeros such that no group of lanes straddles two cache lines."""
-    zeros = np.zeros(size + WIDTH, np.float32)
-    return zeros[-zeros.ctypes.data // 4 % WIDTH :][:size]
+    zeros = np.zeros(math.prod(shape) + WIDTH, np.float32)
+    return zeros[-zeros.ctypes.data // 4 % WIDTH :][: math.prod(shape)].reshape(shape)
 
 
 @lru_cache(maxsize=32)
@@ -91,60 +94,91 @@ def _axis(n_patches: int, patch: int, step: int, layout: Layout) -> _Axis:
     return _Axis(starts, weights, cells.reshape(centres.shape))
 
 
-@fast_kernel
+@kernel
 def _fill_cells(
-    pixels: Array, mask: Mask, scale: float, turns: float,
-    tops: Array, down: Array, lefts: Array, across: Array,
-    polar: Array, votes: Array, sums: Array, cells: Array,
+    pixels: Array, mask: Array, scale: float, signed: bool, down: _Axis, across: _Axis,
+    polar: Array, weights: Array, sums: Array, votes: Array, cells: Array,
 ) -> None:  # fmt: skip
-    lengths, angles = polar[0], polar[1]
-    for y in range(1, len(pixels) - 1):
-        _gradients(pixels, mask, y, scale, turns, lengths, angles)
-        _vote(lengths, angles, across.shape[1], votes)
-        _sum_across(votes, lefts, across, sums)
-        for row in range(len(tops)):
-            if 0 <= y - tops[row] < down.shape[1]:
-                weight = spread(down[row, y - tops[row]])
-                for i in range(0, sums.size, WIDTH):
-                    at = row * sums.size + i
-                    store(cells, at, load(cells, at) + weight * load(sums, i))
+    """Fill one row of cells at a time. `polar` is a ring of the latest rows of gradients."""
+    n_taps, n_done = len(polar), 0
+    for row in range(len(cells)):
+        for tap in range(n_taps):
+            y = down.starts[row] + tap
+            inside = 0 < y < len(pixels) - 1
+            weights[y % n_taps] = down.weights[row, tap] if inside else 0
+            if inside and y > n_done:
+                _gradients(pixels, mask, y, scale, signed, polar[y % n_taps])
+                n_done = y
+        _sum_down(polar, weights, sums)
+        _share_out(sums, votes[across.weights.shape[1] * WIDTH :])
+        _sum_across(votes, across.starts, across.weights, cells[row])
 
 
-@fast_kernel
+@inlined
 def _gradients(
-    pixels: Array, mask: Mask, y: int, scale: float, turns: float, lengths: Array, angles: Array
+    pixels: Array, mask: Array, y: int, scale: float, signed: bool, polar: Array
 ) -> None:
-    """Take a row's central differences; they are 0 where they would reach outside the mask."""
+    """Write the lengths and angles, from -4 to 4 bins, of a row's central differences.
+
+    A difference that would reach outside the mask is 0.
+    """
     above, row, below = pixels[y - 1], pixels[y], pixels[y + 1]
     over, inside, under = mask[y - 1], mask[y], mask[y + 1]
+    backwards, bins = (_FOUR, _ONE) if signed else (_ZERO, _TWO)
     for x in range(row.size - 2):
         valid = inside[x] & inside[x + 1] & inside[x + 2] & over[x + 1] & under[x + 1]
-        dx = np.float32((np.float64(row[x + 2]) - np.float64(row[x])) * scale)
-        dy = np.float32((np.float64(below[x + 1]) - np.float64(above[x + 1])) * scale)
+        dx = np.float32((row[x + 2] * _ONE - row[x]) * scale)
+        dy = np.float32((below[x + 1] * _ONE - above[x + 1]) * scale)
         dx, dy = dx if valid else _ZERO, dy if valid else _ZERO
         steep = abs(dy) > abs(dx)
         t = (abs(dx) if steep else abs(dy)) / ((abs(dy) if steep else abs(dx)) + _TINY)
         square = t * t
         angle = t * (_A0 + square * (_A1 + square * (_A2 + square * (_A3 + square * _A4))))
         angle = _TWO - angle if steep else angle
-        angle = _FOUR - angle if dx < _ZERO else angle
-        angle = (-angle if dy < _ZERO else angle) * turns
-        lengths[x + 1] = np.sqrt(dx * dx + dy * dy)
-        angles[x + 1] = angle + _EIGHT if angle < _ZERO else angle
+        angle = backwards - angle if dx < _ZERO else angle
+        polar[0, x + 1] = np.sqrt(dx * dx + dy * dy)
+        polar[1, x + 1] = (-angle if dy < _ZERO else angle) * bins
 
 
-@fast_kernel
-def _vote(lengths: Array, angles: Array, margin: int, votes: Array) -> None:
-    """Share each gradient's length between its two nearest orientations."""
-    orientations, three, four = load(_ORIENTATIONS, 0), spread(3.0), spread(4.0)
-    for x in range(lengths.size):
-        from_opposite = abs(abs(load_one(angles, x) - orientations) - four)
-        share = from_opposite - minimum(from_opposite, three)
-        store(votes, (x + margin) * WIDTH, share * load_one(lengths, x))
+@inlined
+def _sum_down(polar: Array, weights: Array, sums: Array) -> None:
+    """Sum ``length * min(angle, k)`` down each column, for k from -4 to 4.
+
+    A bin's triangular share of an angle is a second difference of these, which cost two
+    instructions each and need no scattered writes.
+    """
+    width = sums.shape[1]
+    for x in range(0, width, WIDTH):
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = spread(0.0)
+        for tap in range(len(weights)):
+            length = load(polar, 2 * tap * width + x) * load_one(weights, tap)
+            angle = load(polar, (2 * tap + 1) * width + x)
+            s0 = s0 + length * spread(-4.0)
+            s1 = s1 + length * minimum(angle, spread(-3.0))
+            s2 = s2 + length * minimum(angle, spread(-2.0))
+            s3 = s3 + length * minimum(angle, spread(-1.0))
+            s4 = s4 + length * minimum(angle, spread(0.0))
+            s5 = s5 + length * minimum(angle, spread(1.0))
+            s6 = s6 + length * minimum(angle, spread(2.0))
+            s7 = s7 + length * minimum(angle, spread(3.0))
+            s8 = s8 + length * angle
+        for k, lanes in enumerate((s0, s1, s2, s3, s4, s5, s6, s7, s8)):
+            store(sums, k * width + x, lanes)
 
 
-@fast_kernel
-def _sum_across(votes: Array, lefts: Array, weights: Array, sums: Array) -> None:
+@inlined
+def _share_out(sums: Array, votes: Array) -> None:
+    """Turn each column's sums into its 8 bins, side by side. The bins at -4 and 4 are one."""
+    for x in range(sums.shape[1]):
+        before = sums[8, x] - sums[7, x] - sums[0, x] / _FOUR
+        for k in range(WIDTH):
+            beyond = sums[k + 1, x] - sums[k, x]
+            votes[x * WIDTH + (k + 4) % WIDTH] = max(before - beyond, _ZERO)
+            before = beyond
+
+
+@inlined
+def _sum_across(votes: Array, lefts: Array, weights: Array, row: Array) -> None:
     n_taps = weights.shape[1]
     for cell in range(len(lefts)):
         first = lefts[cell] + n_taps
@@ -152,10 +186,10 @@ def _sum_across(votes: Array, lefts: Array, weights: Array, sums: Array) -> None
         for tap in range(n_taps):
             weight = load_one(weights, cell * n_taps + tap)
             histogram = histogram + weight * load(votes, (first + tap) * WIDTH)
-        store(sums, cell * WIDTH, histogram)
+        store(row, cell * WIDTH, histogram)
 
 
-@fast_kernel
+@kernel
 def _assemble(
     cells: Array, usable: Mask, rows: Array, columns: Array, window: Array, descriptors: Array
 ) -> int:
@@ -178,7 +212,7 @@ def _assemble(
     return n
 
 
-@fast_kernel
+@inlined
 def _clip_and_scale(descriptors: Array, row: int, limit: float) -> None:
     size = descriptors.shape[1]
     squares = spread(0.0)

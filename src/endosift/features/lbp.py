@@ -5,9 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from endosift._jit import fast_kernel, kernel
+from endosift._jit import kernel
 from endosift._types import Array, Mask
 from endosift.errors import InputError
+from endosift.features._inline import inlined
 from endosift.features.frame import EPSILON, MaskedFrame, check_count, masked_frame
 from endosift.features.histogram import histogram
 from endosift.features.patches import cut_patches, unit_rows, usable_patches
@@ -124,7 +125,7 @@ def _copy_inside(pixels: Array, mask: Mask, low: float, scale: float, values: Ar
             values[y, x] = value if mask[y, x] else np.float32(np.nan)
 
 
-@fast_kernel
+@kernel
 def _code_line(
     line: Array, lead: int, starts: Array, weights: Array, slack: float, states: Array, bins: Array
 ) -> None:
@@ -142,7 +143,7 @@ def _code_line(
             bins[chunk, i] = np.int32(n_points + 2) if state >> _OUTSIDE else pattern
 
 
-@fast_kernel
+@inlined
 def _compare(
     line: Array, lead: int, starts: Array, weights: Array, slack: float, gain: int, states: Array
 ) -> None:

@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from endosift._jit import kernel
 from endosift._types import Array, Mask
 from endosift.errors import InputError
+from endosift.features._inline import inlined
 from endosift.features.frame import EPSILON, MaskedFrame, check_count
 
 
@@ -56,7 +57,7 @@ def _mark_usable(
             usable[i, j] = inside and _varies(pixels, i * step, j * step, patch, slack)
 
 
-@kernel
+@inlined
 def _varies(pixels: Array, top: int, left: int, patch: int, slack: float) -> bool:
     corner = np.float64(pixels[top, left])
     for y in range(top + patch - 1, top - 1, -1):

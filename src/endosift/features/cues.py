@@ -1,0 +1,122 @@
+"""Single-frame signs of noise and motion, none of which depends on a frame's size or depth."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from endosift._types import Array
+from endosift.features.thumbnail import Thumbnail, Window
+from endosift.geometry.view import View
+
+_DOWN = (2, 3, 6, 12, 24)
+_ACROSS = (12, 24)
+_FULL_SCALES = (1, 255, 4095, 65535)
+_BLOCK = 4
+_BAND = 5
+
+
+class Exposure(NamedTuple):
+    """How a frame uses its range, before any stretch.
+
+    Attributes
+    ----------
+    n_levels
+        The number of distinct values between its 0.5 and 99.5 percentiles.
+    clipped
+        The share of the field that is piled up at the brightest value.
+    brightness
+        Its median, as a share of the least of 1, 8, 12 and 16 bits' range that holds it.
+    """
+
+    n_levels: int
+    clipped: float
+    brightness: float
+
+
+def exposure(view: View) -> Exposure:
+    """Measure a frame's use of its range."""
+    levels, (low, high) = view.levels, view.limits
+    if view.bundle is not None and view.bundle.response is not None:
+        # The camera clips before the cores' gains are evened out.
+        levels = np.sort(view.sample / np.maximum(view.bundle.response.gain, 1e-6))
+        low, high = 0.0, float(levels[int(0.995 * levels.size)])
+    start, top, end = levels.searchsorted(np.float32([low, high - 0.04 * (high - low), high]))
+    n_levels = 1 + np.count_nonzero(levels[start:end] != levels[start + 1 : end + 1])
+    scales = _FULL_SCALES if view.values is not None else _scales_of(view.pixels.dtype)
+    full_scale = next((scale for scale in scales if high <= scale), high)
+    median = float(levels[levels.size // 2])
+    return Exposure(int(n_levels), float(1 - top / levels.size), median / full_scale)
+
+
+def structure(small: Thumbnail) -> Array:
+    """How much more two points differ as they move apart: four log ratios of a variogram.
+
+    Grain is independent from core to core, so past two pitches distance adds nothing and all four
+    are near 0. In tissue the difference keeps growing. The steps are from 2 to 3, 6, 12 and 24
+    pitches. The short ones run down the columns, across the scan lines, along which even noise can
+    be smooth; the long ones take the larger direction, so that vertical streaks are not noise.
+    """
+    flat = small.image.ravel()
+    powers = [
+        cv2.norm(flat[offset:], flat[:-offset], cv2.NORM_L2SQR, pairs) / count + 1e-6
+        for offset, pairs, count in _pairs(small.window)
+    ]
+    down, across = powers[: len(_DOWN)], powers[len(_DOWN) :]
+    down[-len(across) :] = map(max, down[-len(across) :], across)
+    logs = np.log(down)
+    return np.asarray(logs[1:] - logs[:-1])
+
+
+def streaks(detail: Array, window: Window) -> tuple[float, float]:
+    """How much of the detail in a band of rows runs one way, 0 to 1: the mean, and the most.
+
+    A scanning probe draws a whole row at one velocity, so motion turns everything in a band the
+    same way, while tissue that is oriented here and there mostly cancels along it. Each small
+    block has about one vote, so that one strong edge does not decide.
+    """
+    inner, coverage = _blocks(window)
+    dx, dy = (cv2.Scharr(detail, -1, *axis) * inner for axis in ((1, 0), (0, 1)))
+    xx, yy, xy = (_block_means(product) for product in (dx * dx, dy * dy, dx * dy))
+    power = xx + yy
+    votes = coverage / (power + (0.3 * power.sum() / coverage.sum()) * coverage + 1e-6)
+    rows = np.vecdot(np.stack([xx - yy, 2 * xy, power]), votes).cumsum(axis=1)
+    height = min(_BAND, rows.shape[1] - 1)
+    cosine, sine, total = rows[:, height:] - rows[:, :-height]
+    aligned = np.hypot(cosine, sine)
+    total += 1e-6
+    return float(aligned.sum() / total.sum()), float((aligned / (total + 0.05 * total.mean())).max())
+
+
+def _scales_of(dtype: np.dtype) -> tuple[int, ...]:
+    return _FULL_SCALES if dtype.kind == "f" else _FULL_SCALES[dtype.itemsize :]
+
+
+@lru_cache(maxsize=8)
+def _pairs(window: Window) -> list[tuple[int, Array, int]]:
+    """For each step: its offset in the flat thumbnail, the pairs inside the mask, their number."""
+    height, width = window.mask.shape
+    steps = [(min(round(n * window.grain), height // 2), 0) for n in _DOWN]
+    steps += [(0, min(round(n * window.grain), width // 2)) for n in _ACROSS]
+    found = []
+    for dy, dx in steps:
+        pairs = np.zeros((height, width), np.uint8)
+        pairs[: height - dy, : width - dx] = window.mask[dy:, dx:]
+        pairs &= window.mask
+        offset = dy * width + dx
+        found.append((offset, pairs.ravel()[:-offset], max(cv2.countNonZero(pairs), 1)))
+    return found
+
+
+@lru_cache(maxsize=8)
+def _blocks(window: Window) -> tuple[Array, Array]:
+    """Where a gradient does not touch the rim, and the share of each block where that holds."""
+    inner = cv2.erode(window.coarse_mask, np.ones((3, 3), np.uint8), borderValue=0)
+    return inner, _block_means(inner) + 1e-6
+
+
+def _block_means(image: Array) -> Array:
+    height, width = image.shape[0] // _BLOCK, image.shape[1] // _BLOCK
+    whole = image[: height * _BLOCK, : width * _BLOCK]
+    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)

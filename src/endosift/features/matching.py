@@ -1,0 +1,90 @@
+"""How well two frames show the same scene, at the best shift between them."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from endosift._types import Array
+
+_REACH = 32
+_LEAST_OVERLAP = 0.3
+_SLACK = 2
+_N_STRIPS = 8
+
+
+class Match(NamedTuple):
+    """Correlations, at most 1, between two frames once they are aligned.
+
+    Attributes
+    ----------
+    overall
+        Of the whole overlap, where each band of rows may slide a little on its own, as it does
+        when the probe changes speed smoothly.
+    worst
+        Of the band that fits least.
+    shift
+        How far the content moved, as (x, y) in pixels of the images.
+    """
+
+    overall: float
+    worst: float
+    shift: tuple[int, int]
+
+
+class Matcher:
+    """Matches band-passed images of even contrast that are 0 outside one float32 mask."""
+
+    def __init__(self, mask: Array) -> None:
+        self._mask = mask
+        self._size = tuple(cv2.getOptimalDFTSize(n + _REACH) for n in mask.shape)
+        spectrum = self.spectrum(mask)
+        overlap = _correlate(spectrum, spectrum)
+        overlap /= max(overlap[0, 0], 1)
+        self._shifts = [np.rint(np.fft.fftfreq(n) * n).astype(int) for n in self._size]
+        reaches = [np.abs(s) <= min(_REACH, n - 1) for s, n in zip(self._shifts, mask.shape, strict=True)]
+        allowed = np.outer(*reaches) & (overlap > _LEAST_OVERLAP)
+        # Dividing by the whole overlap would favour the far shifts, where chance peaks are highest.
+        self._weights = allowed / np.maximum(overlap, _LEAST_OVERLAP) ** 0.6
+
+    def spectrum(self, image: Array) -> Array:
+        """The transform that `match` needs, which serves for both of a frame's neighbours."""
+        padded = np.zeros(self._size, np.float32)
+        padded[: image.shape[0], : image.shape[1]] = image
+        return cv2.dft(padded, nonzeroRows=image.shape[0])
+
+    def match(self, earlier: tuple[Array, Array], later: tuple[Array, Array]) -> Match:
+        """Align two images, each given with its spectrum, and compare them band by band."""
+        peak = int((_correlate(later[1], earlier[1]) * self._weights).argmax())
+        row, column = divmod(peak, self._size[1])
+        dy, dx = int(self._shifts[0][row]), int(self._shifts[1][column])
+        (top, bottom), (left, right) = _overlaps(dy), _overlaps(dx)
+        shared = self._mask[top, left] * self._mask[bottom, right]
+        products, powers = _bands(earlier[0][top, left] * shared, later[0][bottom, right] * shared)
+        return Match(
+            float(products.sum() / powers.sum()), float((products / powers).min()), (dx, dy)
+        )
+
+
+def _correlate(first: Array, second: Array) -> Array:
+    product = cv2.mulSpectrums(first, second, 0, conjB=True)
+    return cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT)
+
+
+def _overlaps(shift: int) -> tuple[slice, slice]:
+    """Along one axis, the parts of an image and of its shifted copy that show the same."""
+    start, end = slice(None, -abs(shift) or None), slice(abs(shift), None)
+    return (start, end) if shift >= 0 else (end, start)
+
+
+def _bands(first: Array, second: Array) -> tuple[Array, Array]:
+    """For half-overlapping bands of equal power: the best product within the slack, and the power."""
+    padded = cv2.copyMakeBorder(second, *[_SLACK] * 4, cv2.BORDER_CONSTANT)
+    n = 2 * _SLACK + 1
+    slid = as_strided(padded, (n, n, *first.shape), padded.strides * 2, writeable=False)
+    products = np.vecdot(slid, first).reshape(n * n, -1)
+    powers = (np.vecdot(first, first) + np.vecdot(second, second)) / 2 + 1e-6
+    strips = np.cumsum(powers) * (_N_STRIPS / powers.sum())
+    members = (np.abs(strips[:, None] - np.arange(1, _N_STRIPS)) <= 1).astype(np.float32)
+    return (products @ members).max(axis=0), powers @ members + 1e-6

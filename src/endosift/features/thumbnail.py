@@ -1,0 +1,92 @@
+"""A frame shrunk to a fixed size, on which the built-in triage measures everything."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import cv2
+import numpy as np
+
+from endosift._types import Array, Mask
+from endosift.geometry.field import Field
+from endosift.geometry.view import View
+
+SIDE = 128
+"""The field's diameter in a thumbnail, in pixels."""
+
+_BLACK = 0.03
+_BACKGROUND_SIGMA = 3.0
+_CONTRAST_SIGMA = 4.0
+_FAINT = 0.5
+_COARSEST_GRAIN = 3.0
+
+
+class Window:
+    """What thumbnails of one field share.
+
+    Attributes
+    ----------
+    mask
+        Of the thumbnail.
+    grain
+        The core pitch in thumbnail pixels, and at least 1.
+    coarse_mask
+        Of the detail, which is half the size, as float32.
+    """
+
+    def __init__(self, mask: Mask, pitch: float) -> None:
+        self.mask = mask
+        self.grain = min(max(pitch, 1.0), _COARSEST_GRAIN)
+        self._weights = mask.astype(np.float32)
+        coverage = cv2.pyrDown(self._weights)
+        self.coarse_mask = (coverage > 0.6).astype(np.float32)
+        self._per_coverage = self._inverse(coverage)
+        self._per_weight = {
+            sigma: self._inverse(_blur(self.coarse_mask, sigma))
+            for sigma in (_BACKGROUND_SIGMA, _CONTRAST_SIGMA)
+        }
+        self._area = max(float(self.coarse_mask.sum()), 1.0)
+
+    def detail(self, image: Array) -> Array:
+        """A thumbnail's structure at half size, with shading removed and contrast evened out.
+
+        The root and the even contrast keep one bright vessel from outweighing all else. The result
+        has a mean square of 1 inside the mask, unless the thumbnail is flat, and is 0 outside.
+        """
+        coarse = cv2.pyrDown(cv2.sqrt(image + _BLACK) * self._weights) * self._per_coverage
+        band = coarse - self._local_mean(coarse, _BACKGROUND_SIGMA)
+        power = band * band
+        floor = _FAINT * float(power.sum()) / self._area + 1e-7
+        band /= cv2.sqrt(self._local_mean(power, _CONTRAST_SIGMA) + floor)
+        band *= 1 / max(cv2.norm(band) / self._area**0.5, 0.1)
+        return np.asarray(band)
+
+    def _local_mean(self, image: Array, sigma: float) -> Array:
+        return np.asarray(_blur(image, sigma) * self._per_weight[sigma])
+
+    def _inverse(self, weights: Array) -> Array:
+        return np.asarray(self.coarse_mask / np.maximum(weights, 1e-3))
+
+
+class Thumbnail(NamedTuple):
+    """A stretched frame as float32 from 0 to 1, and 0 outside its window's mask."""
+
+    image: Array
+    window: Window
+
+
+_windows: WeakKeyDictionary[Field, Window] = WeakKeyDictionary()
+
+
+def thumbnail(view: View) -> Thumbnail:
+    """Shrink a frame until its field is `SIDE` pixels across, whatever its size and depth."""
+    field = view.field
+    factor = SIDE / field.diameter
+    image, mask = view.scaled(factor)
+    if field not in _windows:
+        _windows[field] = Window(mask, field.pitch * factor)
+    return Thumbnail(image, _windows[field])
+
+
+def _blur(image: Array, sigma: float) -> Array:
+    taps = 2 * round(2 * sigma) + 1
+    return cv2.GaussianBlur(image, (taps, taps), sigma, borderType=cv2.BORDER_CONSTANT)

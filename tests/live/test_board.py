@@ -1,0 +1,81 @@
+import pytest
+
+from endosift.live.board import HISTORY, Board, Delivery
+from endosift.live.server import is_own_request
+from endosift.pipeline.results import FrameResult
+
+
+class Run:
+    """A board on a clock that the test moves, whose verdicts come one frame late."""
+
+    def __init__(self):
+        self.now, self.arrivals = 0.0, []
+        self.board = Board([], clock=lambda: self.now)
+
+    def frames(self, count, interval=0.1, judged=True):
+        for _ in range(count):
+            self.now += interval
+            self.board.hear(self.now)
+            if judged and self.arrivals:
+                result = FrameResult(len(self.arrivals) - 1)
+                self.board.post(Delivery(result, None, self.arrivals[-1], interval, 0.001))
+            self.arrivals.append(self.now)
+
+    def shown(self):
+        state, _ = self.board.snapshot()
+        return state["status"], state["verdict"] and state["verdict"]["frame"]
+
+
+def test_a_verdict_is_shown_only_while_it_is_current():
+    run = Run()
+    assert run.shown() == ("waiting", None)
+    run.frames(3, judged=False)
+    assert run.shown() == ("starting", None)
+    run.frames(3)
+    assert run.shown() == ("live", 4)
+    run.now += 1.1
+    assert run.shown() == ("stalled", None)
+    run.frames(1)
+    assert run.shown() == ("starting", None), "this verdict is on a frame from before the stall"
+    run.frames(1)
+    assert run.shown() == ("live", 6)
+    run.board.end("ended")
+    assert run.shown() == ("ended", None)
+
+
+def test_a_slow_source_is_not_a_stalled_one():
+    run = Run()
+    run.frames(5, interval=2)
+    run.now += 3
+    assert run.shown() == ("live", 3)
+    run.now += 6
+    assert run.shown() == ("stalled", None)
+
+
+def test_the_history_is_bounded_and_sent_once():
+    run = Run()
+    run.frames(1001)
+    assert len(run.board.snapshot()[0]["history"]) == HISTORY
+    assert [row[0] for row in run.board.snapshot(after=997)[0]["history"]] == [998, 999]
+    assert run.board.counts == {"informative": 1000}
+
+
+@pytest.mark.parametrize(
+    ("headers", "allowed"),
+    [
+        ({}, True),
+        ({"host": "localhost:9000", "origin": "http://localhost:9000"}, True),
+        ({"sec-fetch-site": "same-origin"}, True),
+        ({"sec-fetch-site": "cross-site", "sec-fetch-dest": "document"}, True),
+        ({"host": "rebound.example:8000", "sec-fetch-site": "same-origin"}, False),
+        ({"host": "127.0.0.1.example:8000"}, False),
+        ({"host": ""}, False),
+        ({"origin": "https://other.example"}, False),
+        ({"origin": "http://127.0.0.1:8001"}, False),
+        ({"origin": "null"}, False),
+        ({"sec-fetch-site": "cross-site", "sec-fetch-dest": "script"}, False),
+        ({"sec-fetch-site": "same-site", "sec-fetch-dest": "iframe"}, False),
+    ],
+)
+def test_only_the_page_itself_may_read(headers, allowed):
+    assert is_own_request({"host": "127.0.0.1:8000"} | headers) == allowed

@@ -1,0 +1,131 @@
+import json
+import runpy
+import signal
+import sys
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from live_runs import add_images, live_process, next_rows, note_with, simulated
+
+import endosift
+from endosift.cli import main
+from endosift.io.tables import read_table
+from endosift.live.board import Board
+from endosift.live.commentary import Commentary
+from endosift.live.session import Session
+from endosift.live.source import Arrival, Source
+from endosift.simulate.cohort import simulate_recording
+from endosift.simulate.settings import Simulation
+
+UNHURRIED = ("--no-page", "--max-lag", "inf", "--speed", "1000")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and pipes")
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    path = tmp_path_factory.mktemp("live") / "clip.mpeg"
+    simulate_recording(path, Simulation(n_frames=30, size=128))
+    return path
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_live_verdicts_and_tables_equal_those_of_analyze(clip, tmp_path):
+    run = invoke("live", clip, "--json", "-o", tmp_path / "live", *UNHURRIED)
+    assert run.exit_code == 0
+    assert list(map(json.loads, run.stdout.splitlines())) == endosift.analyze(clip).rows()
+    assert "Ended after 60 frames" in run.stderr
+    assert invoke("analyze", clip, "-o", tmp_path / "file", "--no-report").exit_code == 0
+    for table in ("clip/frames.csv", "clip/segments.csv"):
+        assert (tmp_path / "live" / table).read_text() == (tmp_path / "file" / table).read_text()
+    assert (tmp_path / "live/clip/report.html").exists()
+    again = invoke("live", clip, "-o", tmp_path / "live", *UNHURRIED)
+    assert (again.exit_code, again.stdout) == (1, "")
+    assert "--force" in again.stderr
+
+
+def test_a_source_that_outruns_the_analysis_has_frames_dropped_and_says_so():
+    class Flood(Source):
+        warnings = ()
+
+        def arrivals(self, stop):
+            for number in range(3000):
+                yield Arrival(simulated()[number % 40], perf_counter() - 10, number / 10)
+
+    source, board, results, notes = Flood(), Board([]), [], []
+    sinks = [lambda deliveries: results.extend(each.result for each in deliveries)]
+    sinks.append(Commentary(source, board, notes.append))
+    Session(endosift.Analyzer(), board, sinks).run(source, 1.0, lambda: False)
+    assert [result.frame for result in results] == list(range(3000))
+    assert [result.time for result in results] == pytest.approx(np.arange(3000) / 10)
+    assert board.counts["dropped"] > 0
+    assert results[-1].quality != "dropped"
+    assert any(note.startswith("Falling behind") for note in notes)
+
+
+def test_a_failure_leaves_the_frames_before_it_in_complete_tables(tmp_path):
+    (tmp_path / "feed").mkdir()
+    add_images(tmp_path / "feed", [*simulated()[:35], simulated()[0][:100]])
+    run = invoke("live", tmp_path / "feed", "-o", tmp_path / "out", *UNHURRIED)
+    assert run.exit_code == 1
+    assert "another size" in run.stderr
+    assert len(list(read_table(tmp_path / "out/feed/frames.csv"))) == 35
+
+
+def test_results_never_take_the_place_of_the_watched_folder(tmp_path):
+    (tmp_path / "feed").mkdir()
+    run = invoke("live", tmp_path / "feed", "-o", tmp_path, "--force", *UNHURRIED)
+    assert run.exit_code == 1
+    assert "would replace the source" in run.stderr
+
+
+def test_without_the_extra_it_says_what_to_do(clip, monkeypatch):
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    run = invoke("live", clip)
+    assert run.exit_code == 1
+    assert "[live]" in run.stderr
+    assert "--no-page" in run.stderr
+
+
+@pytest.mark.parametrize(
+    "option", [("--max-lag", "0"), ("--speed", "nan"), ("--input-option", "x")]
+)
+def test_wrong_usage_exits_with_2(clip, option):
+    assert invoke("live", clip, *option).exit_code == 2
+
+
+@posix_only
+def test_a_stall_is_announced_and_ctrl_c_leaves_complete_tables(tmp_path):
+    (tmp_path / "feed").mkdir()
+    with live_process(tmp_path / "feed", "--json", "-o", tmp_path / "out", *UNHURRIED) as process:
+        note_with(process, "Ready")
+        add_images(tmp_path / "feed", simulated())
+        rows = next_rows(process, 39)
+        note_with(process, "Stalled")
+        process.send_signal(signal.SIGINT)
+        rows += next_rows(process, 1)
+        assert process.wait() == 0
+    assert rows == endosift.analyze(tmp_path / "feed").rows()
+    assert len(list(read_table(tmp_path / "out/feed/frames.csv"))) == 40
+    assert json.loads((tmp_path / "out/feed/summary.json").read_text())["n_frames"] == 40
+
+
+@posix_only
+def test_a_reader_that_goes_away_ends_the_run_with_its_tables(clip, tmp_path):
+    with live_process(clip, "--json", "-o", tmp_path, "--no-report", *UNHURRIED) as process:
+        process.stdout.close()
+        assert "Traceback" not in process.stderr.read()
+        assert process.wait() == 0
+    assert len(list(read_table(tmp_path / "clip/frames.csv"))) >= 32
+
+
+def test_the_example_gives_every_frame_a_verdict(capsys):
+    runpy.run_path(Path(__file__).parents[2] / "examples/acquisition_loop.py")["main"]()
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == 60
+    assert [n for n, line in enumerate(lines) if line.endswith("dropped")] == [40, 41]

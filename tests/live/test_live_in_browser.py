@@ -1,0 +1,107 @@
+import base64
+import http.client
+import json
+import socket
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from browsing import expect
+from live_runs import live_process, note_with, simulated
+from reports import textured_view
+
+from endosift.errors import InputError
+from endosift.live.board import Board, Delivery
+from endosift.live.server import serve
+from endosift.pipeline.results import FrameResult
+from endosift.report.pictures import decode
+
+pytestmark = pytest.mark.extras
+
+HOSTILE = "<script>alert(1)</script>"
+
+
+def live_board(clock):
+    board = Board([HOSTILE], clock=lambda: clock[0])
+    board.hear(0.0)
+    result = FrameResult(7, tissue=HOSTILE, confidence=1.0, probabilities={HOSTILE: 1.0})
+    board.post(Delivery(result, textured_view(200), 0.0, 0.09, 0.004))
+    return board
+
+
+def get(address, path, **headers):
+    with closing(http.client.HTTPConnection(urlsplit(address).netloc)) as connection:
+        connection.request("GET", path, headers=headers)
+        response = connection.getresponse()
+        return response.status, response.headers, response.read()
+
+
+def test_a_replayed_recording_can_be_watched_until_it_is_stopped(page, tmp_path):
+    # The file is long enough to outlast a slow machine, and the test does not wait for its end.
+    np.save(tmp_path / "clip.npy", np.tile(simulated(), (100, 1, 1)))
+    with live_process(tmp_path / "clip.npy", "--fps", 20, "--stay") as process:
+        page.goto(note_with(process, "Live page").split()[-1])
+        expect(page.locator("#status")).to_have_text("Live")
+        expect(page.locator("#verdict")).to_contain_text("noise score")
+        assert page.locator("#picture").evaluate("image => image.naturalWidth") > 100
+        expect(page.locator("#position")).not_to_have_text(page.inner_text("#position"))
+        expect(page.locator("#work")).to_contain_text("ms")
+        process.terminate()
+        expect(page.locator("#status")).not_to_have_text("Live")
+        expect(page.locator("#verdict")).to_have_text("No current verdict.")
+
+
+def test_the_end_of_a_recording_stays_on_the_page(page, tmp_path):
+    np.save(tmp_path / "clip.npy", simulated())
+    with live_process(
+        tmp_path / "clip.npy", "--speed", 99, "--max-lag", "inf", "--stay"
+    ) as process:
+        page.goto(note_with(process, "Live page").split()[-1])
+        expect(page.locator("#status")).to_have_text("Ended")
+        expect(page.locator("#span")).to_have_text("Frames 0 to 39")
+    page.wait_for_event("requestfailed")
+    expect(page.locator("#status")).to_have_text("Ended")
+
+
+def test_a_stall_or_a_lost_server_takes_the_verdict_away(page):
+    clock = [0.0]
+    with serve(live_board(clock), HOSTILE) as address:
+        page.goto(address)
+        expect(page.locator("h1")).to_have_text(HOSTILE)
+        expect(page.locator("#verdict")).to_contain_text(HOSTILE)
+        expect(page.locator("#delay")).to_have_text("90 ms")
+        clock[0] = 5.0
+        expect(page.locator("#notice")).to_contain_text("No frame for 5 s")
+        expect(page.locator("#picture")).to_be_hidden()
+        expect(page.locator("#verdict")).to_have_text("No current verdict.")
+        clock[0] = 0.0
+        expect(page.locator("#picture")).to_be_visible()
+    expect(page.locator("#status")).to_have_text("Connection lost")
+    expect(page.locator("#picture")).to_be_hidden()
+    expect(page.locator("#verdict")).to_have_text("No current verdict.")
+
+
+def test_the_server_answers_only_its_own_page_and_shows_only_the_field():
+    with serve(live_board([0.0]), "clip") as address:
+        assert urlsplit(address).hostname == "127.0.0.1"
+        status, headers, body = get(address, "/state")
+        assert status == 200
+        assert "Access-Control-Allow-Origin" not in headers
+        assert (
+            decode(base64.b64decode(json.loads(body)["picture"].split(",")[1]))[:16, :16].max() == 0
+        )
+        assert "picture" not in json.loads(get(address, "/state?shown=7")[2])
+        assert get(address, "/state?after=x")[0] == 400
+        for path in ("/", "/state"):
+            assert get(address, path, Host="rebound.example")[0] == 403
+            assert get(address, path, Origin="https://other.example")[0] == 403
+
+
+def test_a_port_in_use_gets_a_clear_error():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(InputError, match="Give another --port"),
+        serve(Board([]), "clip", taken.getsockname()[1]),
+    ):
+        pass

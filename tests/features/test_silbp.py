@@ -12,6 +12,7 @@ from scipy.spatial import Delaunay
 from endosift.errors import InputError
 from endosift.features.silbp import silbp
 from endosift.geometry.bundle import Bundle
+from endosift.io.readers import open_recording
 
 
 def reference_mesh(centres):
@@ -71,6 +72,21 @@ def test_equals_the_reference(layout, order):
     expected = reference(values, centres, order)
     for dtype in (np.uint8, np.float32, np.float64):
         np.testing.assert_array_equal(silbp(values.astype(dtype), Bundle(centres), order), expected)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("name", ["paper", "colour"])
+def test_equals_the_reference_on_a_real_bundle(data, name, order):
+    flat, target = (
+        open_recording(data / "bundles" / f"{name}-{kind}.tif").frame(0).pixels
+        for kind in ("flat", "target")
+    )
+    whole = Bundle.from_flat_field(flat)
+    corner = (whole.centres < whole.centres.mean(axis=0)).all(axis=1)
+    centres, values = whole.centres[corner], np.rint(whole.sample(target)[corner]).astype(float)
+    np.testing.assert_array_equal(
+        silbp(values, Bundle(centres), order), reference(values, centres, order)
+    )
 
 
 @pytest.mark.bounds

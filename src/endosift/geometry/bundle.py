@@ -63,7 +63,7 @@ class Bundle:
         Parameters
         ----------
         image : (height, width) or (height, width, channels) array
-            The flat field, with cores from 3 to 25 px apart. Colour is turned to grey as it is
+            The flat field, with cores from 3 to 20 px apart. Colour is turned to grey as it is
             when a recording is read.
         dark : array, optional
             A frame taken with no light. Without one, the dark level is that of the surround.

@@ -60,12 +60,12 @@ def locate_cores(flat: Array, dark: Array | None) -> tuple[Array, float]:
     light = flat if dark is None else flat - dark
     if pattern := find_pattern(light):
         # At a unit scale no power of a pixel leaves the range of float32.
-        centres = find_centres(light / np.abs(light).max(), pattern.pitch)
+        centres = find_centres(light / np.abs(light).max(), pattern)
         if len(centres) >= _FEWEST_CORES:
             return centres, pattern.pitch
     raise InputError(
         "no cores are visible in this image. Calibration needs a raw, focused picture of the "
-        "evenly lit bundle, with cores 3 to 25 px apart."
+        "evenly lit bundle, with cores 3 to 20 px apart."
     )
 
 

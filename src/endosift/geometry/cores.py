@@ -30,13 +30,14 @@ class Pattern:
         Their spacing in pixels, to within a few per cent.
     contrast : float
         The pattern's deviation, as a share of the brightness above the image's darkest level.
-    pointed : bool
-        Whether they are spots on a dark ground, and not plateaus between thin dark walls.
+    skew : float
+        Of the fine detail: near 1 for spots on a dark ground, and below 0 for plateaus between
+        thin dark walls.
     """
 
     pitch: float
     contrast: float
-    pointed: bool
+    skew: float
 
 
 def shows_cores(image: Array) -> bool:
@@ -53,7 +54,7 @@ def shows_cores(image: Array) -> bool:
         return False
     # Bright cells can be packed as evenly as cores, but a field holds far fewer of them.
     many = min(image.shape) / pattern.pitch >= _MANY_ACROSS
-    return bool(many or (pattern.pointed and pattern.pitch <= _USUAL_PITCH))
+    return bool(many or (pattern.skew > 0 and pattern.pitch <= _USUAL_PITCH))
 
 
 def find_pattern(image: Array) -> Pattern | None:
@@ -82,7 +83,7 @@ def find_pattern(image: Array) -> Pattern | None:
     detail = np.fft.irfft2(spectra * (radii > 0.7 * ring), (side, side))
     # Twice the relative deviation of the root is that of the image.
     contrast = 2 * np.sqrt(np.mean(band**2) / np.mean(window**2) / np.mean(levels**2))
-    return Pattern(_ROWS_PER_PITCH * side / ring, float(contrast), _skew(detail, window) > 0)
+    return Pattern(_ROWS_PER_PITCH * side / ring, float(contrast), _skew(detail, window))
 
 
 def _finite(pixels: Array) -> Array:
@@ -118,7 +119,7 @@ def _find_ring(power: Array, radii: Array) -> float | None:
         return None
     peak = max(rings, key=lambda k: profile[k] * k)
     near = np.arange(peak - 2, peak + 3)
-    return float(np.average(near, weights=profile[near]))
+    return float(np.average(near, weights=profile[near] * near**2))
 
 
 def _skew(tiles: Array, window: Array) -> float:

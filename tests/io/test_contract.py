@@ -63,6 +63,7 @@ CASES = [
     lossy("a.mp4", "libx264"),
     lossy("index-first.mp4", "libx264", movflags="+faststart"),
     lossy("h264.avi", "libx264"),
+    lossy("a.wmv", "wmv2"),
     Case("animated.png", samples.write_animation, fps=8),
     Case("animated.gif", partial(samples.write_animation, duration=100), fps=10),
     Case("folder", samples.write_folder, np.uint16),

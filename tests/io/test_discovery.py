@@ -31,7 +31,7 @@ def found(*arguments):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["."], ["*"], ["a", "b [1]", "old"], ["**"], ["a", ".", "a"]]
+    "arguments", [["."], ["*"], ["a", "b [1]", "out/x"], ["**"], ["a", ".", "a"]]
 )
 def test_every_recording_is_found_once(arguments, archive):
     assert found(*arguments) == EVERYTHING
@@ -47,6 +47,12 @@ def test_what_a_shell_expands_is_sifted_too(archive):
     assert found("a/clip2.mkt", "a/labels.csv", "a/Thumbs.db") == ["a/clip2.mkt"]
     assert found("b [1]/frame0.png", "b [1]/frame1.png") == ["b [1]"]
     assert found("b [1]/frame0.png") == ["b [1]/frame0.png"]
+
+
+def test_results_written_among_the_recordings_do_not_hide_them(archive):
+    (archive / "a/cohort.csv").touch()
+    (archive / "a/index.html").touch()
+    assert found("a", "b [1]") == EVERYTHING
 
 
 def test_links_neither_loop_nor_repeat(archive):

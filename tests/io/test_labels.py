@@ -64,7 +64,8 @@ VARIANTS = {
     "floats": CLEAN.replace(",7,3,4", ",7.0,3.0,4.00"),
     "twice": CLEAN * 2,
     "left out": CLEAN + "gone.npy,Unsure\ngone.npy,\nchecked by AB\n",
-    "blanks": CLEAN.replace("p01,,,", "p01,NA,-,#N/A"),
+    "blanks": CLEAN.replace("p01,,,", "p01,NA,-,n/a"),
+    "full stop": CLEAN.replace("squamous", "squamous.", 1),
     "patient once": CLEAN.replace("métaplasie,7", "métaplasie,"),
 }
 
@@ -135,6 +136,19 @@ def test_files_need_not_exist_when_matched_by_name(table):
     assert read_labels(table(text), check_files=False)[0].path.name == "x.mkt"
 
 
+@pytest.mark.parametrize("text", ["1,200", "1.200", "1 200", "1'200", "1200.0"])
+def test_grouped_digits(text, table):
+    [row] = read_labels(table(f"path;label;frame\na;b;{text}"), check_files=False)
+    assert (row.first_frame, row.last_frame) == (1200, 1200)
+
+
+@pytest.mark.parametrize("column", ["first_frame", "patient"])
+def test_a_spreadsheet_error_is_not_a_blank(column, tmp_path):
+    path = write_xlsx(tmp_path / "a.xlsx", [["path", "label", column], ["a", "b", "#REF!"]])
+    with pytest.raises(InputError, match=f"row 2: {column} holds the spreadsheet error #REF!"):
+        read_labels(path, check_files=False)
+
+
 def test_our_own_escaping_is_undone(tmp_path):
     write_table(tmp_path / "t.csv", ["path", "label"], [{"path": "-a.mkt", "label": "=1+1"}])
     [row] = read_labels(tmp_path / "t.csv", check_files=False)
@@ -147,6 +161,7 @@ def test_our_own_escaping_is_undone(tmp_path):
         ("", "empty"),
         ("path,label\n", "no labels"),
         ("stills,a\n", "no header"),
+        ("path,label,frame\nstills,a,1.000\n", "plain digits"),
         ("path,label,Label\nstills,a,b\n", "two columns"),
         ('path,label,note\nstills,a,"oops\nclips/a.npy,b,\n', "row 2: a quotation mark"),
         ("PK\x03\x04 cut off", "xlsx"),

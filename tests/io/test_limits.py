@@ -64,7 +64,9 @@ def write_recordings(folder):
         tiff.pages[0].tags["ImageWidth"].overwrite(SIDE**2)
     lie = "ImageJ=1.5\nimages=999999999\n"
     samples.write_tiff(folder / "lying.tif", small[0], description=lie, metadata=None)
-    (folder / "huge.y4m").write_bytes(b"YUV4MPEG2 W15000 H15000 F25:1 C444\nFRAME\n" + bytes(99))
+    video = samples.write_video(folder / "huge.avi", small).read_bytes()
+    size = struct.pack("<II", 48, 32)
+    (folder / "huge.avi").write_bytes(video.replace(size, struct.pack("<II", 15000, 15000)))
     for name, side in (("huge.png", SIDE), ("large.png", 10_000)):
         Image.fromarray(small[0]).save(folder / name)
         content = bytearray((folder / name).read_bytes())
@@ -103,5 +105,5 @@ def test_bombs_are_refused_under_a_memory_cap(tmp_path):
     errors = json.loads(subprocess.check_output([sys.executable, "-c", CAPPED_RUN, tmp_path]))
     for path in tmp_path.iterdir():
         assert errors[path.name].startswith(str(path)), errors[path.name]
-        if not path.name.startswith(("lying", "nested", "huge.y4m")):
+        if not path.name.startswith(("lying", "nested", "huge.avi")):
             assert "limit of" in errors[path.name]

@@ -94,6 +94,22 @@ def test_replacing_takes_force(name, tmp_path):
     assert len(read(tmp_path / name)) == 2
 
 
+@every_target
+def test_a_full_disk_is_a_clear_error_and_leaves_nothing(name, tmp_path):
+    resource = pytest.importorskip("resource")
+    noise = np.random.default_rng(0).integers(0, 256, (4, 256, 256), np.uint8)
+    write_frames(tmp_path / name, numbered(pictures(2)))
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+    try:
+        with pytest.raises(InputError, match=f"{name}: cannot be written"):
+            write_frames(tmp_path / name, numbered(noise), force=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert len(read(tmp_path / name)) == 2
+
+
 def test_mixed_sizes_and_other_formats_are_refused(tmp_path):
     with pytest.raises(InputError, match="frame 10 differs"):
         write_frames(tmp_path / "a.tif", numbered([np.ones((4, 4)), np.ones((4, 5))]))

@@ -1,7 +1,8 @@
 """DICOM images and multi-frame recordings, through pydicom. Only numbers leave the header."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -58,9 +59,7 @@ class DicomRecording(Recording):
             self._layout.file_meta.TransferSyntaxUID = syntax
 
     def _read(self, start: int) -> Iterator[Frame]:
-        with self.path.open("rb") as file:
-            file.seek(self._data_offset)
-            decoded = self._decode(file, start)
+        with self.path.open("rb") as file, closing(self._decode(file, start)) as decoded:
             for index in range(start, self.count()):
                 with silenced("pydicom"):
                     pixels = self._grey(next(decoded))
@@ -71,7 +70,7 @@ class DicomRecording(Recording):
                 )
 
     def _check_syntax(self, syntax: "UID") -> None:
-        from pydicom.pixels import get_decoder
+        from pydicom.pixels.decoders.base import get_decoder
 
         try:
             is_readable = syntax in _CODECS or get_decoder(syntax).is_available
@@ -102,15 +101,16 @@ class DicomRecording(Recording):
             raise damaged(self.path, "dicom file")
         return file.tell()
 
-    def _decode(self, file: BinaryIO, start: int) -> Iterator[Array]:
+    def _decode(self, file: BinaryIO, start: int) -> Generator[Array]:
         from pydicom.encaps import generate_frames
-        from pydicom.pixels import iter_pixels
+        from pydicom.pixels.utils import iter_pixels
 
         if self._codec is None:
             yield from iter_pixels(file, indices=range(start, self.count()) if start else None)
             return
         import imagecodecs
 
+        file.seek(self._data_offset)
         for index, encoded in enumerate(generate_frames(file, number_of_frames=self.count())):
             if index >= start:
                 yield self._as_stored(getattr(imagecodecs, self._codec)(encoded))
@@ -127,7 +127,7 @@ class DicomRecording(Recording):
         return np.asarray((samples << unused).view(f"i{samples.itemsize}") >> unused)
 
     def _grey(self, samples: Array) -> Array:
-        from pydicom.pixels import apply_color_lut
+        from pydicom.pixels.processing import apply_color_lut
 
         model = self._layout.PhotometricInterpretation
         if model == "PALETTE COLOR":

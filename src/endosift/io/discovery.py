@@ -112,7 +112,8 @@ def _is_results_folder(path: Path) -> bool:
 
 def _is_companion(path: Path) -> bool:
     if _is_folder(path):
-        return _is_results_folder(path) and not any(split_folder(path))
+        is_of_one = os.path.lexists(path / "summary.json")
+        return _is_results_folder(path) and (is_of_one or not any(_search(path)))
     return os.path.lexists(path) and (is_clutter(path.name) or path.suffix.lower() in _COMPANIONS)
 
 

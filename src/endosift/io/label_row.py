@@ -11,9 +11,12 @@ from endosift.io.recording import positive
 
 UNSURE = "unsure"
 
-_BLANKS = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "na", "n/a", "#n/a", "nan", "null"}
+_BLANKS = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "na", "n/a", "nan", "null"}
 _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,12})([.,]00?)?")
+# 1,200 can only be grouped digits, since frames are whole; 1,000 and 1.000 could also be 1.
+_GROUPED_NUMBER = re.compile(r"(?!\d+[.,]000$)[1-9][0-9]{0,2}([,. '][0-9]{3}){1,3}")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +57,7 @@ def fold_text(text: str) -> str:
 
 def parse_name(text: str) -> str | None:
     """Return a label, patient, fold or annotator in its one spelling; None for a blank."""
-    name = fold_text(text)
+    name = fold_text(text).rstrip(". ")
     if name in _BLANKS:
         return None
     return name.removesuffix(".0") if name.removesuffix(".0").isdigit() else name
@@ -62,6 +65,8 @@ def parse_name(text: str) -> str | None:
 
 def parse_row(cells: Mapping[str, str], folder: Path, origin: str) -> LabelRow:
     """Return a row that has a label; raise ValueError with all that is wrong in it."""
+    if errors := [key for key, text in cells.items() if _SPREADSHEET_ERROR.fullmatch(text.strip())]:
+        raise ValueError(f"{errors[0]} holds the spreadsheet error {cells[errors[0]].strip()}")
     problems: list[str] = []
     path = _INVISIBLE.sub("", cells["path"]).strip().strip('"').replace("\\", "/")
     if not path or re.search(r"[\x00-\x1f]", path):
@@ -87,6 +92,8 @@ def _frame_number(cells: Mapping[str, str], column: str, problems: list[str]) ->
     text = fold_text(cells.get(column, ""))
     if match := _WHOLE_NUMBER.fullmatch(text):
         return int(match[1])
+    if _GROUPED_NUMBER.fullmatch(text):
+        return int(re.sub(r"\D", "", text))
     if text not in _BLANKS:
         problems.append(f"{column} {text[:30]!r} is not a whole number from 0, in plain digits")
     return None

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Any, Literal
+from typing import IO, Any, BinaryIO, Literal
 
 import numpy as np
 
+from endosift._types import Array
 from endosift.errors import InputError
 from endosift.io.colour import to_grey
 from endosift.io.files import damaged
@@ -62,12 +63,15 @@ class NpyRecording(Recording):
             raise damaged(self.path, "npy file")
 
     def _read(self, start: int) -> Iterator[Frame]:
-        header = self._header
-        for index in range(start, self.count()):
-            # Mapped anew for each frame: the pages of a lasting map would pile up in memory.
-            stack = np.memmap(
-                self.path, header.dtype, "r", header.offset, self._stack, header.order
-            )
-            samples = np.array(stack[index])
-            del stack
-            yield self._frame(index, to_grey(samples))
+        with self.path.open("rb") as file:
+            for index in range(start, self.count()):
+                yield self._frame(index, to_grey(self._samples(file, index)))
+
+    def _samples(self, file: BinaryIO, index: int) -> Array:
+        header, size = self._header, math.prod(self._stack[1:])
+        if header.order == "F":
+            # Each frame is strewn over the whole file. A lasting map would keep it all in memory.
+            stack = np.memmap(file, header.dtype, "r", header.offset, self._stack, "F")
+            return np.array(stack[index])
+        file.seek(header.offset + index * size * header.dtype.itemsize)
+        return np.fromfile(file, header.dtype, size).reshape(self._stack[1:])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from endosift.errors import InputError
 from endosift.io.archive import open_archive, read_member
@@ -117,8 +118,8 @@ def _worksheets(path: Path) -> list[tuple[str, Rows]]:
                         SheetTypeEnum.WorkSheet,
                         SheetVisibleEnum.Visible,
                     ):
-                        sheet = workbook.get_sheet_by_name(about.name)
-                        grid = sheet.to_python(skip_empty_area=False)
+                        sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=True)
+                        grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                         sheets.append((about.name, _cells(grid, sheet.merged_cell_ranges or [])))
         except BaseException as error:
             # A panic in Rust arrives as a BaseException whose class cannot be imported.
@@ -128,7 +129,7 @@ def _worksheets(path: Path) -> list[tuple[str, Rows]]:
     return sheets
 
 
-def _cells(grid: list[list[object]], merged: list[tuple[tuple[int, int], tuple[int, int]]]) -> Rows:
+def _cells(grid: list[list[Any]], merged: list[tuple[tuple[int, int], tuple[int, int]]]) -> Rows:
     """Return text cells; a cell merged down several rows, such as a patient, fills them all."""
     budget = MAX_SHEET_CELLS
     for (top, left), (bottom, _) in merged:
@@ -139,6 +140,7 @@ def _cells(grid: list[list[object]], merged: list[tuple[tuple[int, int], tuple[i
 
 
 def _text(cell: object) -> str:
+    cell = getattr(cell, "value", cell)  # an error, such as #REF!
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 

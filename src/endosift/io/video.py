@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # render text files as video.
 _OPTIONS = {
     "format_whitelist": "asf,avi,dv,flv,h264,hevc,ivf,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,"
-    "nut,ogg,yuv4mpegpipe",
+    "nut,ogg",
     "protocol_whitelist": "file",
     "max_pixels": str(MAX_FRAME_PIXELS),
 }
@@ -32,7 +32,7 @@ class VideoRecording(Recording):
     suffixes = (
         *(".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".hevc", ".m1v", ".m2ts", ".m2v"),
         *(".m4v", ".mkv", ".mov", ".mp4", ".mpe", ".mpeg", ".mpg", ".mts", ".mxf", ".nut"),
-        *(".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
+        *(".ogv", ".ts", ".vob", ".webm", ".wmv"),
     )
     holds_stills = False
     decoder_threads: ClassVar[int] = 1

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 _MOST_BOXES = 100_000
+_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 def is_cut_off(path: Path, demuxer: str) -> bool:
@@ -17,6 +18,9 @@ def is_cut_off(path: Path, demuxer: str) -> bool:
                 return _boxes_end(file, size) > size
             case "matroska":
                 return _segment_end(file) > size
+            case "asf":
+                _, _, properties = file.read(4096).partition(_ASF_FILE_PROPERTIES)
+                return int.from_bytes(properties[24:32], "little") > size
             case "mpegts":
                 return all(size % packet for packet in (188, 192, 204))
     return False

@@ -51,6 +51,14 @@ def test_encodings(encoding, table):
     assert plain(table(CLEAN, encoding)) == plain(table(CLEAN))
 
 
+@pytest.mark.parametrize("name", ["Ж", "录像", "é", "µ€"])
+def test_one_rare_character_is_enough_for_utf_8(name, table):
+    assert (
+        read_labels(table(f"path,label\r\n{name}.mkt,a\r\n"), check_files=False)[0].path.stem
+        == name
+    )
+
+
 VARIANTS = {
     "semicolons": CLEAN.replace(",", ";").replace("0.5", "0,5"),
     "tabs": CLEAN.replace(",", "\t"),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from endosift.io.limits import MAX_SHEET_CELLS, MAX_TABLE_BYTES, MAX_TABLE_ROWS,
 Rows = Iterator[tuple[int, list[str]]]
 
 _HEADER_WITHIN = 50
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _REFERENCE = re.compile(rb"""\sr\s*=\s*["']([^"']*)""")
 _ROW_TAG = re.compile(rb"<(?:[^\s<>:]*:)?row[\s/>]")
@@ -81,7 +82,9 @@ def _decode(path: Path) -> str:
     lines = max(content.count(b"\n"), content.count(b"\r"))
     if lines > MAX_TABLE_ROWS + 1 or max(map(content.count, b",;\t|")) > MAX_SHEET_CELLS:
         raise _too_large(path)
-    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Ranked by our order: the library's can put Windows-1252 above valid UTF-8 in a short table.
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise InputError(f"{path}: is not text that can be read. Save it as CSV UTF-8 or .xlsx.")
     return str(match)

@@ -1,6 +1,7 @@
 import json
 import runpy
 import signal
+import socket
 import sys
 from pathlib import Path
 from time import perf_counter
@@ -105,14 +106,34 @@ def test_a_stall_is_announced_and_ctrl_c_leaves_complete_tables(tmp_path):
     with live_process(tmp_path / "feed", "--json", "-o", tmp_path / "out", *UNHURRIED) as process:
         note_with(process, "Ready")
         add_images(tmp_path / "feed", simulated())
-        rows = next_rows(process, 39)
+        expected = endosift.analyze(tmp_path / "feed").rows()
+        held_back = max(row["frame"] for row in expected if row["repeat_of"] is None)
+        rows = next_rows(process, held_back)
         note_with(process, "Stalled")
         process.send_signal(signal.SIGINT)
-        rows += next_rows(process, 1)
+        rows += next_rows(process, 40 - held_back)
         assert process.wait() == 0
-    assert rows == endosift.analyze(tmp_path / "feed").rows()
+    assert rows == expected
     assert len(list(read_table(tmp_path / "out/feed/frames.csv"))) == 40
     assert json.loads((tmp_path / "out/feed/summary.json").read_text())["n_frames"] == 40
+
+
+@posix_only
+def test_ctrl_c_ends_a_run_whose_stream_has_gone_silent(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as camera:
+        address = f"tcp://127.0.0.1:{camera.getsockname()[1]}"
+        raw = ["--input-option", "video_size=128x128", "--input-option", "pixel_format=gray"]
+        with live_process(
+            address, "--format", "rawvideo", *raw, "-o", tmp_path, *UNHURRIED
+        ) as process:
+            note_with(process, "Ready")
+            with camera.accept()[0] as connection:
+                connection.sendall(np.array(simulated()).tobytes())
+                process.stdout.readline()
+                note_with(process, "Stalled")
+                process.send_signal(signal.SIGINT)
+                assert process.wait() == 0
+    assert len(list(read_table(tmp_path / "live/frames.csv"))) >= 32
 
 
 @posix_only

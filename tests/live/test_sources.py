@@ -60,10 +60,11 @@ def test_an_image_that_stays_broken_is_dropped_with_a_warning(tmp_path, monkeypa
 
 
 def test_a_folder_that_runs_ahead_is_skipped_without_decoding(tmp_path):
-    source = opened(tmp_path, max_lag=1e-9)
-    add_images(tmp_path, simulated()[:5])
-    files = [arrival.file for arrival in islice(source.arrivals(Event()), 5)]
-    assert files == [None] * 4 + ["frame4.png"]
+    add_images(tmp_path, simulated()[:1])
+    arrivals = opened(tmp_path, max_lag=1e-9).arrivals(Event())
+    assert next(arrivals).file == "frame0.png"
+    add_images(tmp_path, simulated()[1:6], first=1)
+    assert [arrival.file for arrival in islice(arrivals, 5)] == [None] * 4 + ["frame5.png"]
 
 
 def test_a_device_is_opened_by_its_format():

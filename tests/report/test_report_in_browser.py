@@ -122,6 +122,15 @@ def test_thresholds_show_what_would_be_kept(report):
         expect(report.locator("#kept")).to_contain_text(f"Keeps {kept} of 16")
 
 
+def test_what_thresholds_change_can_be_accepted_as_labels(report, tmp_path):
+    press(report, "d", "u")
+    report.fill("#noise-threshold", "0.95")
+    report.fill("#motion-threshold", "0.4")
+    report.click("#accept-thresholds")
+    expected = [(8, 9, "unsure"), (18, 19, "motion"), (20, 23, "informative")]
+    assert ranges(report, tmp_path) == expected
+
+
 def test_the_timeline_selects_and_zooms_and_the_player_explains(report):
     track = report.locator("#track")
     width = track.bounding_box()["width"]
@@ -157,7 +166,7 @@ def test_a_borrowed_picture_says_so_and_full_frames_need_none(page, tmp_path):
     expect(page.locator("#current .borrowed")).to_be_hidden()
     shutil.rmtree(tmp_path / "frames")
     press(page, "End", "ArrowLeft")
-    expect(page.locator("#current .borrowed")).to_contain_text("frame 62 has no preview")
+    expect(page.locator("#current .borrowed")).to_contain_text("No preview. This shows frame")
     expect(page.get_by_text("pictures are not beside this page")).to_be_visible()
 
 

@@ -43,7 +43,7 @@ def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]
 @shared.force
 @click.option(
     "--max-lag", type=float, metavar="SECONDS",
-    help="Drop frames when this far behind; with inf, a file or folder waits. [default: 1]",
+    help="Drop frames when this far behind; with inf, the source waits. [default: 1]",
 )  # fmt: skip
 @click.option("--speed", type=float, metavar="X", help="Replay a file X times faster. [default: 1]")
 @click.option("--format", metavar="NAME", help="Of a device: v4l2, dshow, avfoundation...")

@@ -11,7 +11,7 @@ from typing import Any
 from endosift.geometry.view import View
 from endosift.pipeline.results import FrameResult
 
-HISTORY = 360
+HISTORY = 240
 _LEAST_STALL_SECONDS = 1.0
 _STALL_INTERVALS = 4
 
@@ -79,6 +79,7 @@ class Board:
         result = delivery.result
         with self._lock:
             self.n_frames += 1
+            self._heard = self._clock()  # A long first batch of results is not a stall.
             if result.repeat_of is None:
                 self.counts[result.quality] += 1
                 self._history.append((result, delivery.delay, delivery.work))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from threading import Event
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -16,10 +17,9 @@ from endosift.live.source import Arrival, Source
 from endosift.pipeline.settings import Settings
 
 if TYPE_CHECKING:
-    from av import VideoFrame
+    from av import Packet, VideoStream
     from av.container import InputContainer
 
-_OPEN_SECONDS = 20.0
 # By default FFmpeg would collect up to five seconds of a stream before it gave us the first frame.
 _OPTIONS = {"analyzeduration": "200000", "max_pixels": str(MAX_FRAME_PIXELS)}
 
@@ -32,6 +32,7 @@ class Capture(Source):
         self.shown = without_secrets(address)
         self.name, self.warnings = "live", []
         self.fps, self.pixel_size = settings.fps, settings.pixel_size
+        self._origin: float | None = None
 
     def arrivals(self, stop: Event) -> Iterator[Arrival]:
         import av
@@ -40,12 +41,9 @@ class Capture(Source):
             if not container.streams.video:
                 raise InputError(f"{self.shown}: has no video. Name another device or stream.")
             self.fps = positive(container.streams.video[0].average_rate) or self.fps
-            origin = None
             try:
-                for frame, clock in self._decode(container, stop):
-                    time = clock if frame.time is None else frame.time
-                    origin = time if origin is None else origin
-                    yield Arrival(grey_pixels(frame), clock, time - origin)
+                for packet in _packets(container, stop):
+                    yield from self._decode(packet, perf_counter())
             except av.FFmpegError as error:
                 raise InputError(
                     f"{self.shown}: the source failed ({error.strerror}). Check its connection."
@@ -61,7 +59,6 @@ class Capture(Source):
                 format=self._live.format,
                 options={**_OPTIONS, **self._live.options},
                 metadata_errors="ignore",
-                timeout=(_OPEN_SECONDS, None),
             )
         except (av.FFmpegError, ValueError) as error:
             raise InputError(
@@ -69,29 +66,29 @@ class Capture(Source):
                 "Check the address, --format and --input-option."
             ) from None
 
-    def _decode(
-        self, container: "InputContainer", stop: Event
-    ) -> Iterator[tuple["VideoFrame", float]]:
+    def _decode(self, packet: "Packet[VideoStream]", clock: float) -> Iterator[Arrival]:
         import av
 
-        stream = container.streams.video[0]
-        while not stop.is_set():
-            # Some devices answer "try again" rather than wait for their next frame.
-            with suppress(BlockingIOError):
-                for packet in container.demux(stream):
-                    clock = perf_counter()
-                    if stop.is_set():
-                        return
-                    try:
-                        yield from ((frame, clock) for frame in packet.decode())
-                    except av.InvalidDataError:
-                        self._warn_of_damage()
-                return
-            stop.wait(0.002)
+        can_wait = self._live.never_drops
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            self.warnings[:] = ["The stream held damaged packets. They count as dropped frames."]
+            yield Arrival(None, clock, can_wait=can_wait)
+            return
+        for frame in frames:
+            time = clock if frame.time is None else frame.time
+            self._origin = time if self._origin is None else self._origin
+            yield Arrival(grey_pixels(frame), clock, time - self._origin, can_wait=can_wait)
 
-    def _warn_of_damage(self) -> None:
-        if not self.warnings:
-            self.warnings.append("The stream held damaged packets, which were skipped.")
+
+def _packets(container: "InputContainer", stop: Event) -> Iterator["Packet[VideoStream]"]:
+    while not stop.wait(0.002):
+        # Some devices answer "try again" rather than wait for their next frame.
+        with suppress(BlockingIOError):
+            packets = container.demux(container.streams.video[0])
+            yield from takewhile(lambda _: not stop.is_set(), packets)
+            return
 
 
 def without_secrets(address: str) -> str:

@@ -1,6 +1,5 @@
 """A file, replayed at its own pace."""
 
-import math
 from collections.abc import Iterator
 from threading import Event
 from time import perf_counter
@@ -29,7 +28,7 @@ class Replay(Source):
             )
 
     def arrivals(self, stop: Event) -> Iterator[Arrival]:
-        start, can_wait = None, math.isinf(self._settings.max_lag)
+        start, can_wait = None, self._settings.never_drops
         with self._recording:
             for frame in self._recording:
                 start = start or perf_counter()

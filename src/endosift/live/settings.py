@@ -1,5 +1,6 @@
 """How a live source is opened and paced."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -16,8 +17,8 @@ class LiveSettings(Checked):
     Attributes
     ----------
     max_lag : float
-        Seconds that a frame may wait before frames are dropped to catch up. With infinity, a
-        file or folder waits for the analysis instead.
+        Seconds that a frame may wait before frames are dropped to catch up. With infinity, the
+        source waits for the analysis instead.
     speed : float
         How many times faster than its own pace a file is replayed.
     format : str, optional
@@ -30,3 +31,7 @@ class LiveSettings(Checked):
     speed: Positive = 1.0
     format: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def never_drops(self) -> bool:
+        return math.isinf(self.max_lag)

@@ -1,6 +1,5 @@
 """A folder that an acquisition program is filling with single images."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -56,7 +55,7 @@ class WatchedFolder(Source):
         self.path = self._folder = folder
         self.shown = str(folder)
         self.fps, self.pixel_size = settings.fps, settings.pixel_size
-        self._max_lag = live.max_lag
+        self._live = live
         self._known: set[str] = set()
         self._pending: deque[_Pending] = deque()
         self._scan(was_there=True)
@@ -66,6 +65,7 @@ class WatchedFolder(Source):
                 self.pixel_size = first.pixel_size or self.pixel_size
 
     def arrivals(self, stop: Event) -> Iterator[Arrival]:
+        self._scan(was_there=True)  # Those written while the kernels were loading.
         pause = 0.0
         while not stop.wait(pause):
             began = perf_counter()
@@ -91,9 +91,10 @@ class WatchedFolder(Source):
     def _next(self) -> Arrival | None:
         """Return the first pending image, or its loss; None if it is worth waiting for."""
         head, has_later = self._pending[0], len(self._pending) > 1
-        can_wait = head.was_there or math.isinf(self._max_lag)
+        can_wait = head.was_there or self._live.never_drops
         lost = Arrival(None, perf_counter(), can_wait=can_wait)
-        if not can_wait and has_later and perf_counter() - self._pending[1].found > self._max_lag:
+        lag = perf_counter() - self._pending[1].found if has_later else 0.0
+        if not can_wait and lag > self._live.max_lag:
             return lost
         if (quiet := head.quiet_for()) < _SETTLE_SECONDS:
             return None

@@ -35,14 +35,18 @@ class BestFrames:
         self._offer(_Candidate(_merit(result), result, view))
 
     def choose(self, count: int) -> list[tuple[FrameResult, View]]:
-        """Return up to `count` frames in time order; classes take turns, then stretches do."""
+        """Return up to `count` frames in time order.
+
+        Classes take turns, then stretches do. Doubtful frames only make up the number.
+        """
         # Labels may have corrected a result since it was added.
         left = {k: c for k, c in self._candidates.items() if c.result.quality == "informative"}
         chosen: list[_Candidate] = []
         stretches: Counter[int] = Counter()
         classes: Counter[str | None] = Counter()
         while left and len(chosen) < count:
-            key = min(left, key=lambda k: (classes[k[1]], stretches[k[0]], -left[k].merit))
+            sure = [key for key in left if not _doubtful(left[key].result)] or list(left)
+            key = min(sure, key=lambda k: (classes[k[1]], stretches[k[0]], -left[k].merit))
             stretches[key[0]] += 1
             classes[key[1]] += 1
             chosen.append(left.pop(key))
@@ -56,4 +60,8 @@ class BestFrames:
 
 def _merit(result: FrameResult) -> float:
     flaw = max(result.noise_score or 0.0, result.motion_score or 0.0)
-    return (result.confidence or 0.0) - flaw - bool(result.review) - bool(result.uncertain)
+    return (result.confidence or 0.0) - flaw - 2 * _doubtful(result)
+
+
+def _doubtful(result: FrameResult) -> bool:
+    return bool(result.review or result.uncertain)

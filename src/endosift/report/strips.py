@@ -18,13 +18,15 @@ def strip(segments: Sequence[Mapping[str, Any]], column: str, colours: Mapping[s
     so that brief rejections in a long recording are neither lost nor exaggerated.
     """
     ends = np.array([0, *(int(segment["last_frame"]) + 1 for segment in segments)])
-    edges = np.linspace(0, ends[-1], WIDTH + 1)
+    edges = np.arange(WIDTH + 1) * ends[-1] // WIDTH
+    starts, stops = edges[:-1], np.maximum(edges[1:], edges[:-1] + 1)
     heights = (np.arange(HEIGHT)[::-1, None] + 0.5) / HEIGHT
     image = np.full((HEIGHT, WIDTH, 3), bgr("#EEF1F5"), np.uint8)
     below = np.zeros(WIDTH)
     for value, colour in colours.items():
         frames = np.diff(ends) * [segment.get(column) == value for segment in segments]
-        share = np.diff(np.interp(edges, ends, [0, *np.cumsum(frames)])) / np.diff(edges)
+        before, after = np.interp([starts, stops], ends, [0, *np.cumsum(frames)])
+        share = (after - before) / (stops - starts)
         image[(below <= heights) & (heights < below + share)] = bgr(colour)
         below += share
     return png(image)

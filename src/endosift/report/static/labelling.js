@@ -31,6 +31,13 @@ class Labelling {
     this.#apply(labelOf, "Accepted the verdict on", true);
   }
 
+  acceptThresholds(thresholds) {
+    const changed = (index) => (this.labels.at(index) === null ? thresholds.changedQuality(index) : null);
+    const count = this.frames.count(changed);
+    if (count) this.labels.apply(0, this.frames.length - 1, (index) => changed(index) ?? this.labels.at(index));
+    this.#say(`Labelled ${counted(count, "frame")} by the thresholds.`);
+  }
+
   undo() { this.#revisit(this.labels.undo(), "Undid"); }
   redo() { this.#revisit(this.labels.redo(), "Redid"); }
 

@@ -82,9 +82,7 @@ class Player {
     image.hidden = !picture;
     if (picture) image.src = picture.url;
     notice.hidden = picture?.frame === frame;
-    notice.textContent = picture
-      ? `Showing frame ${picture.frame}: frame ${frame} has no preview`
-      : `Frame ${frame} has no preview`;
+    notice.textContent = picture ? `No preview. This shows frame ${picture.frame}.` : "No preview.";
     const quality = this.frames.quality(index);
     const words = [frame, quality, this.frames.reason(index)].filter((word) => word !== null);
     caption.replaceChildren(swatch(this.colourOf(quality)), words.join(" · "));

@@ -38,6 +38,7 @@ function start() {
   setUpDownload(frames, labels, data, colourOf);
   setUpKeys({ frames, cursor, player, timeline, labelling });
   for (const source of [labels, thresholds]) source.watch(() => timeline.paint());
+  byId("accept-thresholds").onclick = () => labelling.acceptThresholds(thresholds);
   byId("show-help").onclick = () => byId("help").showModal();
 
   const best = [...document.querySelectorAll("button.frame")];

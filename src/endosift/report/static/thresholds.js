@@ -1,4 +1,4 @@
-// The sliders that show what other thresholds would keep. They change no verdict and no label.
+// The sliders that show what other thresholds would keep. They change no verdict.
 const ANALYSED_THRESHOLD = 0.5;
 
 class Thresholds extends Observable {
@@ -29,6 +29,14 @@ class Thresholds extends Observable {
     return scored ? passes(this.noise, this.motion) : informative;
   }
 
+  // The quality that these thresholds would give a frame, if they change whether it is kept.
+  changedQuality(index) {
+    const kept = this.keeps(index);
+    if (kept === (this.frames.quality(index) === "informative")) return null;
+    if (kept) return "informative";
+    return this.frames.noise(index) >= this.noise ? "noise" : "motion";
+  }
+
   #update(sliders) {
     [this.noise, this.motion] = sliders.map((slider) => slider.valueAsNumber);
     for (const slider of sliders) slider.nextElementSibling.value = slider.valueAsNumber.toFixed(2);
@@ -39,6 +47,7 @@ class Thresholds extends Observable {
       element("strong", {}, `Keeps ${total} (${percent(kept / this.frames.length)})`),
       change ? `, ${Math.abs(change)} ${change > 0 ? "more" : "fewer"} than the analysis` : "",
     );
+    byId("accept-thresholds").disabled = !this.frames.some((index) => this.changedQuality(index));
     this.changed();
   }
 }

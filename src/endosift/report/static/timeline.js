@@ -100,7 +100,9 @@ function roundStep(least) {
 }
 
 function place(node, left, width) {
-  Object.assign(node.style, { left: `${left * 100}%`, width: `${width * 100}%` });
+  // A mark is at least 3 px wide, and must not slide out of sight on the last frame.
+  const inside = left < 1 ? `min(${left * 100}%, 100% - 3px)` : "100%";
+  Object.assign(node.style, { left: inside, width: `${width * 100}%` });
 }
 
 function shareAcross(node, event) {

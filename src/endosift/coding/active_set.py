@@ -1,8 +1,10 @@
 """An exact solver for sparse codes that sum to 1.
 
 For such codes, ``|x - Bc|^2`` is c'Cc, with C the Gram matrix of the words less x. The solver
-works on M = C + 1, which has the same solution and stays regular when x is one of the words.
+factors M = C + 1, which has the same solution and stays regular when x is one of the words.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,88 +13,115 @@ from endosift._types import Array
 from endosift.coding.least_squares import factor_row, solve, word_gap, workspace
 from endosift.coding.search import Neighbours
 from endosift.features._inline import inlined
+from endosift.features._lanes import WIDTH, if_less, least, load, minimum, spread
 
-_TOLERANCE = 1e-7
+_TOLERANCE = 2e-7
 # A word that depends on the active ones gets this pivot, and so a step that drops one of them.
 _LEAST_PIVOT = 1e-9
+_ORDINALS = np.arange(1, WIDTH + 1, dtype=np.float32)
+
+
+class _State(NamedTuple):
+    """Room for one descriptor's problem."""
+
+    gram: Array  # C, of which only the active words' rows are filled.
+    margins: Array  # How far each word's gradient may fall, and rise, before the word should enter.
+    words: Array  # The active words, and for each of them:
+    signs: Array
+    weights: Array
+    targets: Array
+    factor: Array
+    terms: Array
 
 
 def active_set(neighbours: Neighbours, costs: Array) -> tuple[Array, int]:
     """Return the sparse codes, and the number that did not converge."""
     codebook, k = neighbours.codebook, costs.shape[1]
-    size = min(k, codebook.words.shape[1] + 2)
+    size, padded = min(k, codebook.words.shape[1] + 2), k + -k % WIDTH
+    state = _State(
+        np.zeros((k, padded), np.float32),
+        np.full((2, padded), np.inf, np.float32),
+        np.empty(size, np.uintp),
+        *np.empty((3, size)),
+        *workspace(size),
+    )
     codes = np.zeros(costs.shape, np.float32)
-    n_failed = _solve_all(
-        neighbours.indices, neighbours.distances, costs, codebook.words, codebook.gaps,
-        np.empty((k, k)), np.empty(k), np.empty(size, np.uintp), *np.empty((3, size)),
-        *workspace(size), codes,
-    )  # fmt: skip
-    return codes, n_failed
+    problem = (neighbours.indices, neighbours.distances, costs, codebook.words, codebook.gaps)
+    return codes, _solve_all(*problem, state, codes)
 
 
 @kernel
 def _solve_all(
-    indices: Array, distances: Array, costs: Array, words: Array, gaps: Array,
-    matrix: Array, limits: Array, active: Array, signs: Array, weights: Array, targets: Array,
-    factor: Array, terms: Array, codes: Array,
+    indices: Array, distances: Array, costs: Array, words: Array, gaps: Array, state: _State,
+    codes: Array,
 ) -> int:  # fmt: skip
-    """Add the word that most violates optimality, and drop those that cross zero, until none does.
-
-    `limits` holds half of each word's cost, or infinity while the word is active. Only the rows
-    of active words are filled in `matrix`.
-    """
-    n_failed, k = 0, indices.shape[1]
+    """Start on the best word, and add the one that most violates optimality until none does."""
+    n_failed = 0
     for row in range(len(indices)):
-        word, sign = _cheapest(distances, costs, row, limits), 1.0
-        # A constant in r only moves the multiplier; without it large costs would swamp M.
-        base, size = limits[word], 0
-        for _ in range(20 + 4 * k):
-            active[size], signs[size], weights[size], limits[word] = word, sign, 0.0, np.inf
-            _fill_row(indices, distances, row, words, gaps, word, matrix)
-            ready, size = size, size + 1
-            while ready < size:
-                for i in range(ready, size):
-                    for j in range(i + 1):
-                        factor[np.uintp(i), j] = matrix[active[np.uintp(i)], active[j]]
-                    right = base - signs[i] * costs[row, active[i]] / 2
-                    factor_row(factor, terms, i, right, _LEAST_PIVOT)
-                multiplier = solve(factor, terms, size, targets)
-                ready = _advance(signs, weights, targets, size)
-                if ready < size:
-                    limits[active[ready]] = costs[row, active[ready]] / 2
-                    size -= 1
-                    active[ready], signs[ready] = active[size], signs[size]
-                    weights[ready] = weights[size]
-                    ready = min(ready, size - 1)
-            word, sign = _worst(matrix, active, weights, size, multiplier - base, limits)
-            if sign == 0.0 or size == len(active):
+        word, sign, size = _cheapest(distances, costs, row), 1.0, 0
+        # Costs count from the first word's, which only moves the multiplier: large ones would
+        # otherwise swamp M.
+        base = costs[row, word]
+        for other in range(indices.shape[1]):
+            _release(state, other, costs[row, other], base)
+        for _ in range(20 + 4 * indices.shape[1]):
+            _fill_row(indices, distances, row, words, gaps, word, state.gram)
+            state.words[size], state.signs[size], state.weights[size] = word, sign, 0.0
+            state.margins[0, word] = state.margins[1, word] = np.inf
+            size, multiplier = _settle(state, size + 1, costs, row, base)
+            # A word that leaves at once was let in by rounding, and the code is optimal.
+            left = state.margins[0, word] < np.inf
+            word, sign = (word, 0.0) if left else _worst(state, size, multiplier + 1)
+            if sign == 0.0 or size == len(state.words):
                 break
         n_failed += sign != 0.0
         for i in range(size):
-            codes[row, active[i]] = weights[i]
+            codes[row, state.words[i]] = state.weights[i]
     return n_failed
 
 
 @inlined
-def _cheapest(distances: Array, costs: Array, row: int, limits: Array) -> int:
-    """Find the best code of one word, and set every word's limit."""
-    best, least = 0, np.inf
-    for j in range(len(limits)):
-        limits[j] = costs[row, j] / 2
+def _cheapest(distances: Array, costs: Array, row: int) -> int:
+    best, lowest = 0, np.inf
+    for j in range(costs.shape[1]):
         objective = distances[row, j] + costs[row, j]
-        best, least = j if objective < least else best, min(least, objective)
+        best, lowest = j if objective < lowest else best, min(lowest, objective)
     return best
 
 
 @inlined
+def _release(state: _State, word: int, cost: float, base: float) -> None:
+    state.margins[0, word], state.margins[1, word] = (cost - base) / 2, (cost + base) / 2
+
+
+@inlined
 def _fill_row(
-    indices: Array, distances: Array, row: int, words: Array, gaps: Array, word: int, matrix: Array
+    indices: Array, distances: Array, row: int, words: Array, gaps: Array, word: int, gram: Array
 ) -> None:
     i = np.uintp(word)
-    index, offset = indices[row, i], np.float64(distances[row, i]) + 2
+    index, distance = indices[row, i], distances[row, i]
     for j in range(indices.shape[1]):
         gap = word_gap(words, gaps, index, indices[row, j])
-        matrix[i, j] = (offset + distances[row, j] - gap) / 2
+        gram[i, j] = (distance + distances[row, j] - gap) * np.float32(0.5)
+
+
+@inlined
+def _settle(state: _State, size: int, costs: Array, row: int, base: float) -> tuple[int, float]:
+    """Solve with the newest word, dropping any that cross zero; return size and multiplier."""
+    gram, _, words, signs, weights, targets, factor, terms = state
+    first = size - 1
+    while True:
+        for i in range(np.uintp(first), np.uintp(size)):
+            for j in range(np.intp(i) + 1):
+                factor[i, j] = gram[words[i], words[j]] + 1.0
+            factor_row(factor, terms, i, (base - signs[i] * costs[row, words[i]]) / 2, _LEAST_PIVOT)
+        multiplier = solve(factor, terms, size, targets)
+        first = _advance(signs, weights, targets, size)
+        if first == size:
+            return size, multiplier
+        _release(state, np.intp(words[first]), costs[row, words[first]], base)
+        size -= 1
+        words[first], signs[first], weights[first] = words[size], signs[size], weights[size]
 
 
 @inlined
@@ -110,16 +139,21 @@ def _advance(signs: Array, weights: Array, targets: Array, size: int) -> int:
 
 
 @inlined
-def _worst(
-    matrix: Array, active: Array, weights: Array, size: int, multiplier: float, limits: Array
-) -> tuple[int, float]:
-    """Return the word that most violates its limit and the sign it should take; 0 if none does."""
-    worst, most, slope = 0, _TOLERANCE, 0.0
-    for j in range(len(limits)):
-        gradient = multiplier
+def _worst(state: _State, size: int, multiplier: float) -> tuple[int, float]:
+    """Return the word furthest past a margin and the sign it should take, which is 0 if none is."""
+    width, minus = state.gram.shape[1], spread(-1.0)
+    lowest, choices = spread(-_TOLERANCE), spread(0.0)
+    for start in range(0, width, WIDTH):
+        gradient = spread(multiplier)
         for i in range(size):
-            gradient += weights[i] * matrix[active[i], j]
-        violation = abs(gradient) - limits[j]
-        if violation > most:
-            worst, most, slope = j, violation, gradient
-    return worst, -np.sign(slope)
+            entries = load(state.gram, np.intp(state.words[i]) * width + start)
+            gradient = gradient + spread(state.weights[i]) * entries
+        below = load(state.margins, start) + gradient
+        above = load(state.margins, width + start) + gradient * minus
+        # A choice is a word's number from 1, with its sign.
+        number = load(_ORDINALS, 0) + spread(float(start))
+        room = minimum(below, above)
+        choices = if_less(room, lowest, if_less(below, above, number, number * minus), choices)
+        lowest = minimum(room, lowest)
+    choice = least(if_less(spread(least(lowest)), lowest, spread(np.inf), choices))
+    return int(abs(choice)) - 1, np.sign(float(choice))

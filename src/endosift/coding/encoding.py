@@ -1,7 +1,7 @@
 """Descriptors to codes."""
 
+from collections import deque
 from collections.abc import Iterator
-from functools import lru_cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MAX_LENGTH_RATIO = 1.5
 _BATCH_ENTRIES = 2**20
+_recent: deque[Codebook] = deque(maxlen=2)
 
 
 def encode(
@@ -66,7 +67,8 @@ def encode(
     for indices, weights in code_batches(descriptors, codebook, settings):
         starts = np.arange(0, indices.size + 1, indices.shape[1], np.int32)
         codes = csr_array((weights.ravel(), indices.ravel(), starts), (len(indices), len(codebook)))
-        codes.eliminate_zeros()
+        if not weights.all():
+            codes.eliminate_zeros()
         parts.append(codes)
     if len(parts) == 1:
         return parts[0]
@@ -96,12 +98,11 @@ def as_codebook(words: Array | Codebook) -> Codebook:
     if isinstance(words, Codebook):
         return words
     words = as_rows(words, "words")
-    return _codebook_from(words.tobytes(), words.shape)
-
-
-@lru_cache(maxsize=2)
-def _codebook_from(content: bytes, shape: tuple[int, int]) -> Codebook:
-    return Codebook(np.frombuffer(content, np.float32).reshape(shape))
+    for codebook in tuple(_recent):
+        if np.array_equal(codebook.words, words):
+            return codebook
+    _recent.append(codebook := Codebook(words))
+    return codebook
 
 
 def _squared_lengths(descriptors: Array) -> Array:

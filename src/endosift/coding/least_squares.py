@@ -20,8 +20,8 @@ def workspace(size: int) -> tuple[Array, Array]:
 def word_gap(words: Array, gaps: Array, i: int, j: int) -> float:
     """Return the squared distance between two words, from the codebook's table if it has one."""
     if gaps.size:
-        return float(gaps[np.uintp(i), np.uintp(j)])
-    return float(squared_distance(words, i, words, j))
+        return gaps[np.uintp(i), np.uintp(j)]  # type: ignore[no-any-return]
+    return squared_distance(words, i, words, j)
 
 
 @inlined
@@ -29,28 +29,29 @@ def factor_row(factor: Array, terms: Array, row: int, right: float, least_pivot:
     """Take in a row of M, written into `factor` up to the diagonal, and its entry of r."""
     m = np.uintp(row)
     for i in range(m):
-        entry = factor[m, i]
+        known = 0.0
         for j in range(i):
-            entry -= factor[i, j] * factor[m, j]
-        factor[m, i] = entry
-    pivot, one = factor[m, m], 1.0
+            known += factor[i, j] * factor[m, j]
+        factor[m, i] -= known
+    square = ones = rights = 0.0
     for i in range(m):
         lower = factor[m, i] * terms[i, 0]
-        pivot -= lower * factor[m, i]
-        one -= lower * terms[i, 1]
-        right -= lower * terms[i, 2]
+        square += lower * factor[m, i]
+        ones += lower * terms[i, 1]
+        rights += lower * terms[i, 2]
         factor[m, i] = lower
-    terms[m, 0], terms[m, 1], terms[m, 2] = 1 / max(pivot, least_pivot), one, right
+    terms[m, 0] = 1 / max(factor[m, m] - square, least_pivot)
+    terms[m, 1], terms[m, 2] = 1 - ones, right - rights
 
 
 @inlined
 def solve(factor: Array, terms: Array, size: int, weights: Array) -> float:
     """Write the solution for the first `size` rows; return v, for which Mc + v = r."""
-    excess, norm = -1.0, 0.0
+    total = norm = 0.0
     for i in range(size):
-        excess += terms[i, 0] * terms[i, 1] * terms[i, 2]
+        total += terms[i, 0] * terms[i, 1] * terms[i, 2]
         norm += terms[i, 0] * terms[i, 1] * terms[i, 1]
-    multiplier = excess / norm
+    multiplier = (total - 1) / norm
     for i in range(size):
         weights[i] = terms[i, 0] * (terms[i, 2] - multiplier * terms[i, 1])
     for back in range(1, size):

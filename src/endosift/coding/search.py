@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from endosift._jit import fast_kernel, kernel
+from endosift._jit import kernel
 from endosift._types import Array
 from endosift.coding.codebook import BLOCK, Codebook
 from endosift.coding.selection import PADDING, keep_least, kth_least
@@ -155,7 +155,7 @@ def _descend(
             indices[row, i], distances[row, i] = nodes[i] - first_word, values[i]
 
 
-@fast_kernel
+@inlined
 def squared_distance(left: Array, i: int, right: Array, j: int) -> float:
     """Measure from a row of one array to a row of another."""
     square = np.float32(0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from endosift._jit import _compile
+from endosift._jit import _REORDER, _compile
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -14,4 +14,4 @@ def inlined(function: _Function) -> _Function:
     A plain call passes seven or more words for each array and counts references atomically,
     which costs more than the arithmetic on a handful of values.
     """
-    return _compile(function, fastmath={"contract"}, forceinline=True, _nrt=False)
+    return _compile(function, fastmath=_REORDER, forceinline=True, _nrt=False)

@@ -5,8 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from endosift._types import Array, Mask
-from endosift.features.frame import masked_frame
-from endosift.features.patches import cut_patches, unit_rows, usable_patches
+from endosift.features.patches import frame_patches, unit_rows
 
 _CYCLES_PER_PATCH = (1.5, 3.0, 6.0)
 _N_ORIENTATIONS = 6
@@ -23,10 +22,7 @@ def gabor(image: Array, patch: int = 20, step: int = 10, mask: Mask | None = Non
     (n, 72) float32 array
         Descriptors of unit length, ordered by quarter, frequency and orientation.
     """
-    frame = masked_frame(image, mask)
-    patches = cut_patches(frame.pixels, usable_patches(frame, patch, step), patch, step)
-    values = np.subtract(patches.reshape(-1, patch**2), frame.low, dtype=np.float64)
-    values *= frame.scale
+    values = frame_patches(image, patch, step, mask).reshape(-1, patch**2)
     return unit_rows(np.abs((values @ _bank(int(patch))).view(np.complex128)))
 
 

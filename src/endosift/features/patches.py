@@ -7,7 +7,22 @@ from endosift._jit import kernel
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.features._inline import inlined
-from endosift.features.frame import EPSILON, MaskedFrame, check_count
+from endosift.features.frame import EPSILON, MaskedFrame, check_count, masked_frame
+
+
+def frame_patches(image: Array, patch: int = 20, step: int = 10, mask: Mask | None = None) -> Array:
+    """Cut out the patches that `dense_sift` describes, for a descriptor of your own.
+
+    Returns
+    -------
+    (n, patch, patch) float64 array
+        Scaled so that the field spans 0 to 1.
+    """
+    frame = masked_frame(image, mask)
+    patches = cut_patches(frame.pixels, usable_patches(frame, patch, step), patch, step)
+    values: Array = np.subtract(patches, frame.low, dtype=np.float64)
+    values *= frame.scale
+    return values
 
 
 def usable_patches(frame: MaskedFrame, patch: int, step: int) -> Mask:

@@ -129,6 +129,8 @@ def test_more_cores_than_16_bits_can_index():
         ([(0, 0), (1, 1), (0, np.nan)], "NaN"),
         ([(0, 0), (1, 2), (4, 0), (1, 2)], r"two cores lie at \(1, 2\)"),
         ([(0, 0), (1, 1), (2, 2), (3, 3)], "one line"),
+        (np.arange(50)[:, None] * [1, 0.37], "one line"),
+        (np.r_[CENTRES, [[1e12, 0]]], "far from the rest"),
     ],
 )
 def test_bad_centres(centres, message):

@@ -48,7 +48,7 @@ def silbp(values: Array, bundle: Bundle, order: int = 1) -> Array:
     values = bundle.check_values(values)
     sectors = bundle.sectors(order)
     single = np.can_cast(values.dtype, np.float32)
-    pool = np.empty(len(values) + len(sectors.ends), np.float32 if single else np.float64)
+    pool: Array = np.empty(len(values) + len(sectors.ends), np.float32 if single else np.float64)
     own = pool[: len(values)]
     own[:] = values
     largest = np.maximum(own.max(), -own.min())
@@ -110,7 +110,9 @@ def _count_patterns(
             for i in range(BLOCK):
                 here, ahead, share = value[i], following[i], blend[i]
                 bit = np.int32(here - centre[i] + share * (ahead - here) >= floor)
-                following[i] = ahead if share > 0 else here
+                # An exact choice of one or the other; a condition becomes a slow masked store.
+                empty = np.ceil(share)
+                following[i] = here - empty * here + empty * ahead
                 ones[i] += bit
                 rises[i] += bit > later[i]
                 later[i] = bit

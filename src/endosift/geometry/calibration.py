@@ -82,7 +82,7 @@ def measure_cores(
     else:
         levels = sample(dark)
     light = readings - levels
-    peers = cells.local_mean(centres, light, np.ones(len(light)), 2.0)
+    peers = cells.local_mean(centres, light, 2.0)
     alive = light > _DEAD_SHARE * np.maximum(peers, 0.1 * abs(np.median(light)))
     if alive.mean() < 0.5:
         raise InputError(

@@ -58,7 +58,7 @@ def shows_cores(image: Array) -> bool:
 
 
 def find_pattern(image: Array) -> Pattern | None:
-    """Look for cores from 2.6 to about 25 px apart in the busiest parts of a 2-D image.
+    """Look for cores from about 3 to 20 px apart in the busiest parts of a 2-D image.
 
     Even spacing makes a ring in the power spectrum. Stripes, codec blocks and dark cells with
     bright walls make one too, but only for packed bright spots is that band skewed to the bright.

@@ -11,9 +11,9 @@ from endosift.geometry.cores import Pattern
 # Each smoothing, in pitches, with the least skew that cores need to have a single top under it.
 _SMOOTHINGS = {0.125: 0.45, 0.17: 0.1, 0.22: -np.inf}
 _CORES_PER_CELL = 2 / 3**0.5
-_CLOSEST = 0.55
-_FINEST_PIXELS = 0.55
-_WEAKEST = 0.1
+_CLOSEST = 0.55  # pitches between two cores
+_FINEST_PIXELS = 0.55  # Finer smoothing pulls centres towards the middles of pixels.
+_WEAKEST = 0.1  # of the strength of the cores nearby
 _NOISE_MARGIN = 1.8
 
 
@@ -48,7 +48,8 @@ def find_centres(image: Array, pattern: Pattern) -> Array:
         centres, clean = _select(peaks(smoothing), surround, image.shape, pitch)
         if clean:
             break
-    return (centres + 0.5) / scale - 0.5
+    unscaled: Array = (centres + 0.5) / scale - 0.5
+    return unscaled
 
 
 class Cells:
@@ -61,18 +62,19 @@ class Cells:
     def of(self, points: Array) -> Array:
         """The flat index of the cell that holds each x and y."""
         columns, rows = ((points + 0.5) * self._scale).astype(np.intp).T
-        return np.ravel_multi_index((rows, columns), self.shape, mode="clip")
+        cells: Array = np.ravel_multi_index((rows, columns), self.shape, mode="clip")
+        return cells
 
     def shrink(self, image: Array) -> Array:
         """The mean of an image in each cell."""
         return cv2.resize(image, self.shape[::-1], interpolation=cv2.INTER_AREA)
 
-    def local_mean(self, points: Array, values: Array, weights: Array, sigma: float) -> Array:
-        """For each point, the weighted mean of the values within about `sigma` cells."""
+    def local_mean(self, points: Array, values: Array, sigma: float) -> Array:
+        """For each point, the mean of the values within about `sigma` cells."""
         cells, size = self.of(points), self.shape[0] * self.shape[1]
         sums, totals = (
             _blur(np.bincount(cells, terms, size).reshape(self.shape), sigma).take(cells)
-            for terms in (values * weights, weights)
+            for terms in (values, np.ones(len(values)))
         )
         means: Array = sums / np.maximum(totals, np.finfo(float).tiny)
         return means
@@ -189,7 +191,9 @@ def _inside_outline(centres: Array, clear: Mask, shape: tuple[int, ...], pitch: 
     """Keep the peaks within a large area that the `clear` ones pack, and none beyond it."""
     unit, margin = 4, 4
     places = _pixels((centres / pitch + margin) * unit)
-    area = np.zeros([int((length / pitch + 2 * margin) * unit) for length in shape], np.uint8)
+    area: Array = np.zeros(
+        [int((length / pitch + 2 * margin) * unit) for length in shape], np.uint8
+    )
     area[places[0][clear], places[1][clear]] = 1
     # Peaks that stand alone or in a line are too thin to outlast the opening.
     area = cv2.morphologyEx(cv2.dilate(area, _disc(0.8 * unit)), cv2.MORPH_OPEN, _disc(1.1 * unit))

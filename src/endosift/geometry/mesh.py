@@ -14,6 +14,7 @@ LONGEST_EDGE = 2.0
 # OpenCV loses hull triangles whose circumcircle reaches the frame that it starts from.
 _FRAME = 1 << 22
 _SPAN = 1024.0
+_NO_AREA = "the core centres lie on one line, or a few lie far from the rest. Check x and y."
 
 
 class Mesh:
@@ -130,10 +131,13 @@ def _triangulate(centres: Array) -> Array:
     # Adding zero turns -0.0 into 0.0, so that equal points have equal bits.
     points = ((centres - (low + high) / 2) * (_SPAN / (high - low).max())).astype(np.float32) + 0
     subdivision = cv2.Subdiv2D((-_FRAME, -_FRAME, 2 * _FRAME, 2 * _FRAME))
-    subdivision.insert(points[_insertion_order(points)])
+    try:
+        subdivision.insert(points[_insertion_order(points)])
+    except cv2.error as error:
+        raise InputError(_NO_AREA) from error
     corners = np.asarray(subdivision.getTriangleList(), np.float32).ravel().view(np.int64)
-    if not corners.size:
-        raise InputError("the core centres lie on one line. Give centres that cover an area.")
+    if not corners.size or np.linalg.matrix_rank(np.cov(centres.T), rtol=1e-10) < 2:
+        raise InputError(_NO_AREA)
     keys = points.ravel().view(np.int64)
     order = np.argsort(keys)
     triangles: Array = order[np.searchsorted(keys[order], corners)]

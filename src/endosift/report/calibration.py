@@ -56,8 +56,10 @@ def _draw_cores(axes: Axes, flat: Array, centres: Array, dead: Array, area: floa
     low, high = np.percentile(flat, (0.5, 99.8))
     axes.imshow(flat, cmap="gray", vmin=low, vmax=high)
     axes.autoscale(False)
-    axes.scatter(*centres.T, s=area, color=_CORE_COLOUR, linewidths=0)
-    axes.scatter(*dead.T, s=14 + 8 * area, facecolors="none", edgecolors=AGAINST_COLOUR)
+    axes.scatter(centres[:, 0], centres[:, 1], s=area, color=_CORE_COLOUR, linewidths=0)
+    axes.scatter(
+        dead[:, 0], dead[:, 1], s=14 + 8 * area, facecolors="none", edgecolors=AGAINST_COLOUR
+    )
 
 
 def _zoom(axes: Axes, flat: Array, place: Array, reach: float) -> Rectangle:
@@ -81,7 +83,8 @@ def _draw_distances(axes: Axes, bundle: Bundle) -> None:
     start, end = bundle.centres[bundle.mesh.edges.T]
     lengths = np.hypot(*(start - end).T)
     weights = np.ones(len(lengths)) / len(lengths)
-    axes.hist(lengths, np.linspace(0.4, 2, 61) * bundle.pitch, weights=weights, color=_BAR_COLOUR)
+    limits = (0.4 * bundle.pitch, 2 * bundle.pitch)
+    axes.hist(lengths, bins=60, range=limits, weights=weights, color=_BAR_COLOUR)
     axes.set(title="Distance between neighbours", xlabel="Distance, px", ylabel="Share of pairs")
     _style(axes)
 

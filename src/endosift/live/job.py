@@ -150,4 +150,5 @@ class _NoFramesError(Exception):
 
 def _closing_words(board: Board) -> str:
     counts = ", ".join(f"{count} {quality}" for quality, count in board.counts.items())
-    return f"{board.status.capitalize()} after {board.n_frames} frames{counts and ': '}{counts}."
+    ending = f"{board.status.capitalize()} after {board.n_frames} frames"
+    return f"{ending}; repeats aside, {counts}." if counts else f"{ending}."

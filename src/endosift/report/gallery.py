@@ -37,8 +37,7 @@ def exhibit(result: FrameResult, view: View, evidence: Evidence | None) -> Exhib
 def mask_picture(field: Field, view: View | None) -> bytes:
     """Draw the whole frame: a view inside the field's mask, and flat colour outside it."""
     frame = np.full((*field.shape, 3), bgr(OUTSIDE_COLOUR), np.uint8)
-    fits = view is not None and view.field is field
-    frame[field.box][field.mask] = view.stretched[field.mask, None] if view and fits else 0
+    frame[field.box][field.mask] = view.stretched[field.mask, None] if view else 0
     return jpeg(shrink(frame, 600), 85)
 
 

@@ -39,21 +39,24 @@ def write_report(
     previews
         Pictures collected while the recording was analysed.
     field
-        None where there is no single field, as with stills.
+        None if none was found. For stills, the page shows the first best frame's instead.
     evidence
         By frame number, for the frames of ``previews.best()``.
     """
     distinct = [result for result in results if result.repeat_of is None]
     best = previews.best()
+    view = best[0][1] if best else None
+    if summary["stills"]:
+        field = view.field if view else None
     # Corrections can name classes that the model does not know.
     classes = dict.fromkeys([*summary["classes"], *(r.tissue for r in distinct if r.tissue)])
     context = {
         "summary": summary,
         "palette": palette,
         "class_colours": palette.class_colours(classes),
-        "exhibits": [exhibit(result, view, evidence.get(result.frame)) for result, view in best],
+        "exhibits": [exhibit(result, seen, evidence.get(result.frame)) for result, seen in best],
         "field": field,
-        "mask": None if field is None else mask_picture(field, best[0][1] if best else None),
+        "mask": None if field is None else mask_picture(field, view),
         "n_corrected": sum(result.corrected for result in distinct),
         "data": _data(summary, distinct, list(classes), previews.full_frames),
     }

@@ -10,6 +10,7 @@ class Thresholds extends Observable {
     this.frames = frames;
     this.used = frames.some((index) => frames.noise(index) !== null);
     this.informative = frames.count((index) => frames.quality(index) === "informative");
+    this.analysed = frames.count((index) => frames.quality(index) !== "dropped");
     byId("thresholds").hidden = !this.used;
     const sliders = ["noise", "motion"].map((name) => byId(`${name}-threshold`));
     for (const slider of sliders) slider.oninput = () => this.#update(sliders);
@@ -42,9 +43,9 @@ class Thresholds extends Observable {
     for (const slider of sliders) slider.nextElementSibling.value = slider.valueAsNumber.toFixed(2);
     const kept = this.frames.count((index) => this.keeps(index));
     const change = kept - this.informative;
-    const total = `${kept.toLocaleString("en-GB")} of ${counted(this.frames.length, "distinct frame")}`;
+    const total = `${kept.toLocaleString("en-GB")} of ${counted(this.analysed, "distinct frame")}`;
     byId("kept").replaceChildren(
-      element("strong", {}, `Keeps ${total} (${percent(kept / this.frames.length)})`),
+      element("strong", {}, `Keeps ${total} (${percent(kept / (this.analysed || 1))})`),
       change ? `, ${Math.abs(change)} ${change > 0 ? "more" : "fewer"} than the analysis` : "",
     );
     byId("accept-thresholds").disabled = !this.frames.some((index) => this.changedQuality(index));

@@ -18,6 +18,7 @@ from endosift.live.board import Board
 from endosift.live.commentary import Commentary
 from endosift.live.session import Session
 from endosift.live.source import Arrival, Source
+from endosift.pipeline.recordings import run as run_engine
 from endosift.simulate.cohort import simulate_recording
 from endosift.simulate.settings import Simulation
 
@@ -106,7 +107,8 @@ def test_a_stall_is_announced_and_ctrl_c_leaves_complete_tables(tmp_path):
     with live_process(tmp_path / "feed", "--json", "-o", tmp_path / "out", *UNHURRIED) as process:
         note_with(process, "Ready")
         add_images(tmp_path / "feed", simulated())
-        expected = endosift.analyze(tmp_path / "feed").rows()
+        frames = endosift.open(tmp_path / "feed")
+        expected = [result.row() for result in run_engine(endosift.Analyzer(), frames)]
         held_back = max(row["frame"] for row in expected if row["repeat_of"] is None)
         rows = next_rows(process, held_back)
         note_with(process, "Stalled")

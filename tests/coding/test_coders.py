@@ -93,6 +93,15 @@ def test_more_words_than_dimensions_with_duplicates(method):
     assert_allclose(codes @ words, expected @ words[:9], atol=1e-4)
 
 
+@pytest.mark.parametrize("penalty", [1e-3, 1e-4, 1e-9])
+@pytest.mark.parametrize("spread", [0, 1e-7, 1e-5])
+def test_nearly_equal_words_do_not_stall_the_active_set(penalty, spread):
+    descriptors, words = unit_vectors(20, 64), np.tile(unit_vectors(50, 64, seed=1), (3, 1))
+    words += np.random.default_rng(0).normal(0, spread, words.shape)
+    for x, code in zip(descriptors, dense(descriptors, words, "sc", penalty=penalty), strict=True):
+        assert optimality_gap(x, words.astype(float), np.full(150, penalty), code) < 1e-4
+
+
 def test_very_large_costs_leave_the_nearest_word():
     assert_allclose(dense(X, WORDS, sigma=0.005, penalty=1), dense(X, WORDS, "bow"), atol=1e-6)
 

@@ -16,8 +16,12 @@ from endosift.features._inline import inlined
 from endosift.features._lanes import WIDTH, if_less, least, load, minimum, spread
 
 _TOLERANCE = 2e-7
-# A word that depends on the active ones gets this pivot, and so a step that drops one of them.
-_LEAST_PIVOT = 1e-9
+# A word that depends on the active ones gets this share of its diagonal as a pivot: small enough
+# for a step that drops one of them, but above the rounding of C.
+_LEAST_PIVOT = 1e-6
+# Costs this small would let rounding in C drive a code to infinity, so they get a slight ridge.
+_TINY_COST, _RIDGE = 1e-4, 1e-5
+_HUGE = float(np.finfo(np.float32).max)
 _ORDINALS = np.arange(1, WIDTH + 1, dtype=np.float32)
 
 
@@ -37,13 +41,15 @@ class _State(NamedTuple):
 def active_set(neighbours: Neighbours, costs: Array) -> tuple[Array, int]:
     """Return the sparse codes, and the number that did not converge."""
     codebook, k = neighbours.codebook, costs.shape[1]
-    size, padded = min(k, codebook.words.shape[1] + 2), k + -k % WIDTH
+    padded = k + -k % WIDTH
     state = _State(
         np.zeros((k, padded), np.float32),
         np.full((2, padded), np.inf, np.float32),
-        np.empty(size, np.uintp),
-        *np.empty((3, size)),
-        *workspace(size),
+        np.empty(k, np.uintp),
+        np.empty(k),
+        np.empty(k),
+        np.empty(k),
+        *workspace(k),
     )
     codes = np.zeros(costs.shape, np.float32)
     problem = (neighbours.indices, neighbours.distances, costs, codebook.words, codebook.gaps)
@@ -72,7 +78,7 @@ def _solve_all(
             # A word that leaves at once was let in by rounding, and the code is optimal.
             left = state.margins[0, word] < np.inf
             word, sign = (word, 0.0) if left else _worst(state, size, multiplier + 1)
-            if sign == 0.0 or size == len(state.words):
+            if sign == 0.0:
                 break
         n_failed += sign != 0.0
         for i in range(size):
@@ -91,7 +97,8 @@ def _cheapest(distances: Array, costs: Array, row: int) -> int:
 
 @inlined
 def _release(state: _State, word: int, cost: float, base: float) -> None:
-    state.margins[0, word], state.margins[1, word] = (cost - base) / 2, (cost + base) / 2
+    state.margins[0, word] = min((cost - base) / 2, _HUGE)
+    state.margins[1, word] = min((cost + base) / 2, _HUGE)
 
 
 @inlined
@@ -109,17 +116,20 @@ def _fill_row(
 def _settle(state: _State, size: int, costs: Array, row: int, base: float) -> tuple[int, float]:
     """Solve with the newest word, dropping any that cross zero; return size and multiplier."""
     gram, _, words, signs, weights, targets, factor, terms = state
-    first = size - 1
+    first, ridge = size - 1, _RIDGE if base < _TINY_COST else 0.0
     while True:
-        for i in range(np.uintp(first), np.uintp(size)):
-            for j in range(np.intp(i) + 1):
+        for position in range(first, size):
+            i = np.uintp(position)
+            for j in range(position + 1):
                 factor[i, j] = gram[words[i], words[j]] + 1.0
-            factor_row(factor, terms, i, (base - signs[i] * costs[row, words[i]]) / 2, _LEAST_PIVOT)
+            factor[i, i] += ridge * gram[words[i], words[i]]
+            right = (base - signs[i] * costs[row, words[i]]) / 2
+            factor_row(factor, terms, position, right, _LEAST_PIVOT * factor[i, i])
         multiplier = solve(factor, terms, size, targets)
         first = _advance(signs, weights, targets, size)
         if first == size:
             return size, multiplier
-        _release(state, np.intp(words[first]), costs[row, words[first]], base)
+        _release(state, words[first], costs[row, words[first]], base)
         size -= 1
         words[first], signs[first], weights[first] = words[size], signs[size], weights[size]
 

@@ -65,7 +65,7 @@ def encode(
     settings, codebook = CoderSettings(method, k, penalty, sigma, solver), as_codebook(words)
     parts = []
     for indices, weights in code_batches(descriptors, codebook, settings):
-        starts = np.arange(0, indices.size + 1, indices.shape[1], np.int32)
+        starts = np.arange(0, indices.size + 1, indices.shape[1], dtype=np.int32)
         codes = csr_array((weights.ravel(), indices.ravel(), starts), (len(indices), len(codebook)))
         if not weights.all():
             codes.eliminate_zeros()

@@ -45,7 +45,7 @@ def _compiles_to(
 
     def fits(given: Any, wanted: Any) -> bool:
         if wanted is _FLOATS:
-            return getattr(given, "dtype", None) == types.float32 and given.layout == "C"
+            return (getattr(given, "dtype", 0), getattr(given, "layout", 0)) == (types.float32, "C")
         return isinstance(given, type(wanted))
 
     def infer(context: Any, given: Any, _: Any) -> Any:

@@ -58,7 +58,7 @@ def masked_frame(image: Array, mask: Mask | None) -> MaskedFrame:
 
 def read_only(array: Array, dtype: np.dtype | type) -> Array:
     """Give an array the one layout that kernels are compiled for, copying only if need be."""
-    view = np.require(array, dtype, "CA").view()
+    view = np.require(array, dtype, ("C", "A")).view()
     view.flags.writeable = False
     return view
 
@@ -104,6 +104,6 @@ def _column_limits(pixels: Array, mask: Mask, lows: Array, highs: Array) -> None
 def _quantise(pixels: Array, low: float, factor: float, top: float, grey: Array) -> None:
     for i in range(pixels.size):
         # The nudge keeps a value that lies on a step from being rounded below it.
-        level = (np.float64(pixels[i]) - low) * factor + 1e-9
+        level: float = (np.float64(pixels[i]) - low) * factor + 1e-9
         level = level if level > 0.0 else 0.0
         grey[i] = np.int32(level if level < top else top)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,7 +96,7 @@ def _axis(n_patches: int, patch: int, step: int, layout: Layout) -> _Axis:
 
 @kernel
 def _fill_cells(
-    pixels: Array, mask: Array, scale: float, signed: bool, down: _Axis, across: _Axis,
+    pixels: Array, mask: Array, scale: Any, signed: bool, down: _Axis, across: _Axis,
     polar: Array, weights: Array, sums: Array, votes: Array, cells: Array,
 ) -> None:  # fmt: skip
     """Fill one row of cells at a time. `polar` is a ring of the latest rows of gradients."""
@@ -115,9 +115,7 @@ def _fill_cells(
 
 
 @inlined
-def _gradients(
-    pixels: Array, mask: Array, y: int, scale: float, signed: bool, polar: Array
-) -> None:
+def _gradients(pixels: Array, mask: Array, y: int, scale: Any, signed: bool, polar: Array) -> None:
     """Write the lengths and angles, from -4 to 4 bins, of a row's central differences.
 
     A difference that would reach outside the mask is 0.
@@ -207,19 +205,17 @@ def _assemble(
                     store(descriptors, n * size + (v * side + u) * WIDTH, cell)
                     squares = squares + cell * cell
             if total(squares) > _TINY:
-                _clip_and_scale(descriptors, n, _CLIP * math.sqrt(total(squares)))
+                _clip_and_scale(descriptors[n], _CLIP * math.sqrt(total(squares)))
                 n += 1
     return n
 
 
 @inlined
-def _clip_and_scale(descriptors: Array, row: int, limit: float) -> None:
-    size = descriptors.shape[1]
+def _clip_and_scale(descriptor: Array, limit: float) -> None:
     squares = spread(0.0)
-    for i in range(size // WIDTH):
-        cell = minimum(load(descriptors, row * size + i * WIDTH), spread(limit))
+    for i in range(descriptor.size // WIDTH):
+        cell = minimum(load(descriptor, i * WIDTH), spread(limit))
         squares = squares + cell * cell
     factor = spread(1 / math.sqrt(total(squares)))
-    for i in range(size // WIDTH):
-        at = row * size + i * WIDTH
-        store(descriptors, at, minimum(load(descriptors, at), spread(limit)) * factor)
+    for i in range(descriptor.size // WIDTH):
+        store(descriptor, i * WIDTH, minimum(load(descriptor, i * WIDTH), spread(limit)) * factor)

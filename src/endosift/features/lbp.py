@@ -99,7 +99,7 @@ def _patterns(frame: MaskedFrame, n_points: int, radius: float) -> Array:
     _copy_inside(frame.pixels, frame.mask, frame.low, frame.scale, values)
     rows, columns, weights = _ring(n_points, radius)
     bins = np.empty((-(-size // _CHUNK), _CHUNK), np.uint16)
-    slack = np.float32(frame.rounding * frame.scale)
+    slack = frame.rounding * frame.scale
     starts = lead + rows * stride + columns
     _code_line(line, lead, starts, weights, slack, np.empty(_CHUNK, np.int32), bins)
     return bins.ravel()[:size].reshape(height, stride)
@@ -152,7 +152,7 @@ def _compare(
     wa, wb, wc, wd = weights[0], weights[1], weights[2], weights[3]
     for i in range(_CHUNK):
         sample = wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
-        floor = centres[i] * _TIE - slack
+        floor = centres[i] * _TIE - np.float32(slack)
         state = states[i]
         state = np.int32((state | 1) + gain) if sample >= floor else np.int32((state + 1) & ~1)
         states[i] = state | (1 << _OUTSIDE if (sample != sample) | (floor != floor) else 0)

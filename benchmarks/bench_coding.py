@@ -1,28 +1,40 @@
 """The coders beside faiss and SPAMS, and tree search beside flat search.
 
-Run as a script, it prints how often tree search finds the true nearest words.
+Run as a script, it prints how often tree search finds the true nearest words: on generated
+frames, or on the stills of a folder with a labels.csv that has folds.
 """
 
+import sys
 from collections.abc import Iterator
 from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import faiss
 import numpy as np
 import spams
 from bench_features import tissue_like
 from harness import Case
+from PIL import Image
+from scipy.ndimage import gaussian_filter
 from vlfeat import DenseSift
 
-from endosift.coding import Codebook, CoderSettings, encode, encode_and_pool, fit_codebook
+from endosift.coding import Codebook, encode, fit_codebook
 from endosift.features import dense_sift
+from endosift.geometry.finding import find_field
+from endosift.geometry.view import View
+from endosift.io.labels import read_labels
+from endosift.models.tissue_recipes import TissueRecipe
+from endosift.pipeline.parallel import Workers
+from endosift.training.dataset import Dataset
+from endosift.training.tissue import train_tissue
 
 SHAPE = (336, 464)
 
 
 @cache
-def _codebook(n_words, tree=False):
-    frames = (tissue_like(SHAPE, seed=seed) for seed in range(1, 31))
-    return fit_codebook(np.vstack([dense_sift(frame) for frame in frames]), n_words, tree=tree)
+def _training_descriptors():
+    return np.vstack([dense_sift(tissue_like(SHAPE, seed=seed)) for seed in range(1, 31)])
 
 
 def faiss_llc(descriptors, words, index):
@@ -59,16 +71,30 @@ def _coders(descriptors, words, has_target) -> Iterator[Case]:
         )
 
 
-def _whole_frame(frame, codebook) -> Case:
-    """Descriptors, codes, pooling and a linear classifier."""
-    weights = np.random.default_rng(0).normal(size=(2, len(codebook)))
-    settings, vlfeat = CoderSettings("lsc"), DenseSift(frame.shape)
+def _lsc_model():
+    """Train a model as users do, on stills whose second class is a blurred first."""
+    with TemporaryDirectory() as folder:
+        for number in range(12):
+            path = Path(folder, f"class{number % 2}", f"patient{number // 2}", "frame.png")
+            path.parent.mkdir(parents=True)
+            image = gaussian_filter(tissue_like(SHAPE, seed=number + 1), number % 2)
+            Image.fromarray(image).save(path)
+        dataset = Dataset.of(read_labels(Path(folder)), workers=Workers(1))
+        return train_tissue(dataset, TissueRecipe(method="lsc"))
+
+
+def _whole_frame(frame) -> Case:
+    """Ours also stretches the contrast, calibrates the probabilities and checks for novelty."""
+    model, field, vlfeat = _lsc_model(), find_field([frame]), DenseSift(frame.shape)
+    words = model.encoder.codebook.words
+    weights = np.random.default_rng(0).normal(size=(2, len(words)))
+    assert len(model.encoder.descriptors(View(frame, field))) == len(vlfeat(frame))
 
     def ours():
-        return (weights @ encode_and_pool(dense_sift(frame), codebook, settings)).argmax()
+        return model.predict(View(frame, field)).probabilities.argmax()
 
     def peer():
-        pooled = np.ravel(spams_lsc(vlfeat(frame), codebook.words).mean(axis=1))
+        pooled = np.ravel(spams_lsc(vlfeat(frame), words).mean(axis=1))
         return (weights @ pooled / np.linalg.norm(pooled)).argmax()
 
     return Case("A 464x336 frame to its class, with LSC", ours, "VLFeat, SPAMS", peer, 6)
@@ -76,11 +102,11 @@ def _whole_frame(frame, codebook) -> Case:
 
 def cases() -> Iterator[Case]:
     frame = tissue_like(SHAPE)
-    descriptors, words = dense_sift(frame), _codebook(256).words
+    descriptors, words = dense_sift(frame), fit_codebook(_training_descriptors()).words
     yield from _coders(descriptors, words, has_target=True)
     yield from _coders(dense_sift(tissue_like((128, 128))), words, has_target=False)
     yield from _coders(dense_sift(tissue_like((1024, 1024))), words, has_target=False)
-    yield _whole_frame(frame, _codebook(256))
+    yield _whole_frame(frame)
     yield Case(
         "LSC, K=10, by active set",
         partial(encode, descriptors, words),
@@ -88,7 +114,7 @@ def cases() -> Iterator[Case]:
         partial(encode, descriptors, words, solver="admm"),
         None,
     )
-    tree = _codebook(4096, tree=True)
+    tree = fit_codebook(_training_descriptors(), 4096, tree=True)
     for name, method in [("BoW", "bow"), ("LLC, K=5", "llc"), ("LSC, K=10", "lsc")]:
         yield Case(
             f"{name}, 4,096 words, tree search",
@@ -105,8 +131,23 @@ def tree_recall(descriptors, tree, k):
     return found.multiply(true).sum() / true.sum()
 
 
+def _real_descriptors(folder):
+    """Descriptors of a labelled set of stills: those of the first fold, and of the others."""
+    rows = read_labels(Path(folder, "labels.csv"))
+    parts = {True: [], False: []}
+    for row in rows[::3]:
+        pixels = np.asarray(Image.open(row.path).convert("L"))
+        view = View(pixels, find_field([pixels]))
+        parts[row.fold == rows[0].fold].append(dense_sift(view.stretched, mask=view.mask))
+    return np.vstack(parts[True]), np.vstack(parts[False])
+
+
 if __name__ == "__main__":
+    if sys.argv[1:]:
+        searched, training = _real_descriptors(sys.argv[1])
+    else:
+        searched, training = dense_sift(tissue_like(SHAPE)), _training_descriptors()
     for n_words in (256, 4096):
-        for k in (1, 5, 10):
-            share = tree_recall(dense_sift(tissue_like(SHAPE)), _codebook(n_words, tree=True), k)
-            print(f"{n_words} words, K={k}: {share:.1%}")
+        tree = fit_codebook(training, n_words, tree=True)
+        shares = (f"K={k}: {tree_recall(searched, tree, k):.1%}" for k in (1, 5, 10))
+        print(f"{n_words} words", *shares, sep=", ")

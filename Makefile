@@ -1,0 +1,37 @@
+# Each target sets up its own environment. The README has the same steps as plain pip commands.
+PYTHON ?= python3
+
+.PHONY: demo test test-all bench docs
+
+demo: .venv/ready
+	.venv/bin/endosift demo
+
+test: .venv-test/ready
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/lint-imports
+	.venv-test/bin/pytest -q -n auto --dist loadfile -m "not extras"
+	NUMBA_DISABLE_JIT=1 .venv-test/bin/pytest -q -m "bounds and not extras"
+
+# Needs Chromium on PATH.
+test-all: test .venv-test-all/ready
+	ENDOSIFT_NO_SKIPS=1 .venv-test-all/bin/pytest -q -n auto --dist loadfile -m extras
+
+# Needs VLFeat (Debian's libvlfeat1) for the dense SIFT peer.
+bench: .venv-bench/ready
+	.venv-bench/bin/python benchmarks/run.py
+
+docs: .venv-docs/ready
+	.venv-docs/bin/mkdocs build --strict
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install -q -e .
+	touch $@
+
+.PRECIOUS: .venv-%/ready
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/pip install -q -e ".[$*]"
+	touch $@

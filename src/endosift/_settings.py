@@ -17,7 +17,8 @@ class Checked:
     """A base for frozen dataclasses that refuses values outside their annotations."""
 
     def __post_init__(self) -> None:
-        for name, annotation in _annotations(type(self)).items():
+        kind: type = type(self)
+        for name, annotation in _annotations(kind).items():
             value = getattr(self, name)
             try:
                 msgspec.convert(

@@ -29,9 +29,9 @@ def naming(path: Path | str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if (
-            isinstance(error, MissingExtraError)
-            or f"{Path(path).name}" in str(error).split(": ")[0]
+        subject, colon, _ = str(error).partition(": ")
+        if isinstance(error, MissingExtraError) or (
+            colon and Path(path).name in Path(subject).parts
         ):
             raise
         raise InputError(f"{path}: {error}") from error

@@ -7,7 +7,12 @@ from typing import Any
 import click
 
 from endosift.cli import options as shared
-from endosift.cli.progress import say, showing_progress
+from endosift.cli.progress import note, say, showing_progress
+
+_CALIBRATED = """\
+{n_cores} cores ({n_dead} dead), {pitch:g} px apart, in a bundle {diameter:g} px across
+Bundle: {bundle}
+Check it in: {picture}"""
 
 
 @click.command()
@@ -22,11 +27,9 @@ def calibrate(flat: Path, output: Path, as_json: bool, **options: Any) -> None:
 
     with showing_progress():
         facts = calibrate(flat, output, **options)
-    say(
-        json.dumps(facts)
-        if as_json
-        else "\n".join(f"{key}: {value}" for key, value in facts.items())
-    )
+    for warning in facts["warnings"]:
+        note(f"Warning: {warning}")
+    say(json.dumps(facts) if as_json else _CALIBRATED.format(**facts))
 
 
 @click.command()
@@ -34,6 +37,8 @@ def calibrate(flat: Path, output: Path, as_json: bool, **options: Any) -> None:
 @click.option("--bundle", type=shared.PATH, required=True, metavar="FILE", help="From calibrate.")
 @shared.output("PATH", "A .tif or .mp4 file, or a folder for images.")
 @click.option("--size", type=click.IntRange(16, 8192), metavar="PX", help="The side of the grid.")
+@shared.pixel_size
+@shared.fps
 def reconstruct(recording: Path, bundle: Path, output: Path, **options: Any) -> None:
     """Interpolate raw frames between their cores, onto a grid."""
     from endosift.workflows.reconstruct import reconstruct

@@ -48,6 +48,8 @@ tissue_model = click.option(
 corrections = click.option(
     "--labels", type=PATH, multiple=True, metavar="TABLE", help="Labels that override the verdicts."
 )
+pixel_size = click.option("--pixel-size", type=float, metavar="UM", help="Micrometres per pixel.")
+fps = click.option("--fps", type=float, help="Frames a second.")
 reading = together(
     bundle,
     click.option(
@@ -55,9 +57,9 @@ reading = together(
         metavar="X,Y,D",
         help="The disc; or LEFT,TOP,WIDTH,HEIGHT; or full. [default: found]",
     ),
-    click.option("--pixel-size", type=float, metavar="UM", help="Micrometres per pixel."),
+    pixel_size,
     click.option("--pitch", type=float, metavar="PX", help="Pixels between cores."),
-    click.option("--fps", type=float, help="Frames a second."),
+    fps,
     click.option("--width", type=int, metavar="PX", help="Of an .mkt file with no metadata."),
     click.option(
         "--reconstructed", is_flag=True, help="Do not refuse frames that seem to show cores."

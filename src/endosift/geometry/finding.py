@@ -175,7 +175,7 @@ def _arc_share(circle: _Circle, near: Array, shape: tuple[int, ...]) -> float:
     visible = (x > 1) & (x < shape[1] - 2) & (y > 1) & (y < shape[0] - 2)
     turns = np.arctan2(near[:, 1] - circle.y, near[:, 0] - circle.x) / (2 * np.pi)
     seen = np.bincount(np.floor(turns * _N_SECTORS).astype(int) % _N_SECTORS, minlength=_N_SECTORS)
-    return float(np.count_nonzero(seen[visible]) / max(np.count_nonzero(visible), _N_SECTORS // 6))
+    return float(np.count_nonzero(seen[visible]) / max(int(visible.sum()), _N_SECTORS // 6))
 
 
 def _disc_field(circle: _Circle, contrast: Array, lit: Mask) -> Field:

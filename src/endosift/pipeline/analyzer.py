@@ -12,6 +12,7 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.errors import InputError
+from endosift.geometry.cores import shows_cores
 from endosift.geometry.field import Field
 from endosift.geometry.view import Limits, View
 from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
@@ -123,24 +124,21 @@ class Analyzer:
     def warm_up(self, shape: tuple[int, int] = (256, 256), dtype: Any = np.uint8) -> None:
         """Compile and load everything that frames of this kind need, without using up a frame."""
         shape = (self.bundle and self.bundle.shape) or shape
-        settings = replace(self.settings, reconstructed=True, field=None)
-        stream = FrameStream(settings, self.bundle, self._limits)
-        grain = np.random.default_rng(0).integers(250, size=(2, *shape)).astype(dtype)
+        grain = np.random.default_rng(0).integers(250, size=shape).astype(dtype)
         if self.bundle is None:
-            from endosift.geometry.cores import shows_cores
-
-            shows_cores(grain[0].astype(np.float32))
-        stream.push(grain[0])
+            shows_cores(grain.astype(np.float32))
+        # Any model takes a disc of unknown pixel size.
+        disc = f"{shape[1] / 2},{shape[0] / 2},{min(shape)}"
+        stream = FrameStream(Settings(field=disc, reconstructed=True), self.bundle, self._limits)
+        stream.push(grain)
         view = stream.flush()[0].view
         assert view is not None
-        try:
-            if self.triage_model is not None:
-                here = self.triage_model.describe(view)
-                self.triage_model.judge(here, self.triage_model.compare(here, here), None)
-            if self.tissue_model is not None:
-                self.tissue_model.predict(view)
-        except InputError:  # A made-up frame may not suit the model; real ones get the message.
-            return
+        if self.triage_model is not None:
+            here = self.triage_model.describe(view)
+            self.triage_model.judge(here, self.triage_model.compare(here, here), None)
+        if self.tissue_model is not None:
+            self.tissue_model.prunes(view)
+            self.tissue_model.predict(view)
 
     def _results(self, frames: Iterable[Linked]) -> list[FrameResult]:
         ready = []

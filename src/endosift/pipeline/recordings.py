@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -130,14 +130,16 @@ def analyze(
 
 def _check_sequence(recording: Recording, reading: Reading) -> None:
     """Stop if a folder's images, which are about to be taken as a film, look unrelated."""
-    n_images = len(recording.files)
-    starts = np.unique(np.linspace(0, n_images - 2, _N_PAIRS).astype(int)) if n_images > 1 else []
-    frames = [recording.frame(int(start) + offset) for start in starts for offset in (0, 1)]
+    n_pairs = len(recording.files) - 1
+    starts = range(0, n_pairs, 1 + n_pairs // _N_PAIRS)
+    frames = [recording.frame(start + offset) for start in starts for offset in (0, 1)]
     if len({frame.pixels.shape for frame in frames}) > 1:
         raise InputError("its images differ in size. If they are unrelated, give --stills.")
     model, cues = builtin_triage(), CueDescriber()
     stream = FrameStream(reading.settings, reading.bundle)
-    described = [model.describe(view) if view else None for view in stream.views_of(frames)]
+    described: list[Any] = [
+        model.describe(view) if view else None for view in stream.views_of(frames)
+    ]
     matches = [
         cues.same_scene(cues.compare(first, second))
         for first, second in zip(described[::2], described[1::2], strict=True)

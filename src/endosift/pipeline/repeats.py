@@ -23,7 +23,6 @@ class _Cadence:
     period: float
     copy_step: float
     copies: Mask
-    strength: float
 
 
 class RepeatFinder:
@@ -35,8 +34,8 @@ class RepeatFinder:
     def __init__(self) -> None:
         self._cadence: _Cadence | None = None
         self._recent: deque[float] = deque(maxlen=WINDOW)
-        self._n_steps = self._n_copies = self._run = 0
-        self._real_step = 0.0
+        self._n_steps = self._n_copies = self._run = self._trust = 0
+        self._real_steps: deque[float] = deque([0.0], maxlen=3)
 
     def start(self, steps: Sequence[float]) -> list[bool]:
         """Fix the cadence from the first steps, and say which of them lead to a repeat."""
@@ -57,10 +56,12 @@ class RepeatFinder:
     def _is_copy(self, step: float) -> bool:
         if self._cadence is None or self._run > self._cadence.period:
             return False
-        copy, real = self._cadence.copy_step, self._real_step
+        copy, real = self._cadence.copy_step, self._real_steps[-1]
         if self._run + 1 < math.floor(self._cadence.period + 0.15):  # A copy is due.
             return step <= max(1.5 * copy, min(0.5 * real, 10 * copy + 0.05 * real))
-        return step <= 3 * copy and step < 0.3 * real
+        real = min(self._real_steps)
+        copy = min(copy, 3 * self._recent[-1]) if self._run else copy
+        return step <= 1.5 * copy + 0.04 * real and step < 0.3 * real
 
     def _record(self, step: float, is_copy: bool) -> None:
         self._recent.append(step)
@@ -68,15 +69,21 @@ class RepeatFinder:
         self._n_copies += is_copy
         self._run = self._run + 1 if is_copy else 0
         if not is_copy and not math.isnan(step):
-            self._real_step = step
+            self._real_steps.append(step)
 
     def _review(self) -> None:
-        """Follow a cadence that appears, changes or ends. A still or dark stretch keeps it."""
+        """Follow a cadence that appears, changes or ends.
+
+        A still or dark stretch hides a cadence, which outlasts it the longer it has been seen.
+        """
         found = _find_cadence(self._recent)
+        self._trust = min(self._trust + 3, 30) if found else max(self._trust - 1, 0)
         if found is not None:
             self._cadence = found
-        elif self._cadence and self._n_copies < 0.4 * WINDOW * (1 - 1 / self._cadence.period):
-            self._cadence = None
+        elif self._cadence is not None:
+            expected = WINDOW * (1 - 1 / self._cadence.period)
+            if not self._trust or self._n_copies < 0.4 * expected:
+                self._cadence = None
         self._n_steps = self._n_copies = 0
 
 
@@ -87,8 +94,45 @@ def _find_cadence(steps: Sequence[float]) -> _Cadence | None:
     largest = np.nanmax(sizes)
     sizes[np.isnan(sizes)] = largest
     logs = np.log(np.maximum(sizes, 1e-3 * largest))
-    found = (_cadence(sizes, logs, _dips(logs, run)) for run in range(1, _LONGEST_RUN + 1))
-    return max(filter(None, found), key=lambda cadence: cadence.strength, default=None)
+    # The plainest cadence that fits is preferred: every frame twice, then any steady one.
+    options = [(2.0 if n == 2 else 1.25, _steady(logs, n)) for n in range(2, _LONGEST_RUN + 2)]
+    options += [(1.0, _uneven(logs, run)) for run in range(1, _LONGEST_RUN + 1)]
+    candidates = [
+        (preference * _strength(logs, copies), copies)
+        for preference, copies in options
+        if copies is not None
+    ]
+    if not candidates:
+        return None
+    _, copies = max(candidates, key=lambda candidate: candidate[0])
+    real = np.flatnonzero(~copies)
+    period = float(np.diff(real).mean()) if real.size > 1 else 2.0
+    return _Cadence(period, float(np.percentile(sizes[copies], 75)), copies)
+
+
+def _strength(logs: Array, copies: Mask) -> float:
+    """The variance between the two kinds of step."""
+    return float(copies.var() * (logs[~copies].mean() - logs[copies].mean()) ** 2)
+
+
+def _steady(logs: Array, period: int) -> Mask | None:
+    """The copies, if every frame is stored exactly `period` times.
+
+    Each copy is compared only with the real steps around it, as the probe's speed varies widely.
+    """
+    if logs.size < 2 * period - 1:
+        return None
+    places = np.arange(logs.size)
+    phase = np.argmax([logs[start::period].mean() for start in range(period)])
+    copies = places % period != phase
+    padded = np.pad(logs, period, constant_values=np.inf)
+    previous = places[copies] - (places[copies] - phase) % period + period
+    depths = np.minimum(padded[previous], padded[previous + period]) - logs[copies]
+    # A long period fits chance peaks more easily, so it needs deeper dips.
+    is_steady = np.median(depths) > min(0.4 * (period - 1) ** 1.5, 2) and depths.sum() > 4
+    # A slip leaves copies above real steps; a still or black stretch only levels them.
+    is_steady &= np.mean(depths < -0.1) < 0.1 and depths.min() > -math.log(2.5)
+    return copies if is_steady else None
 
 
 def _dips(logs: Array, longest_run: int) -> Mask:
@@ -96,28 +140,30 @@ def _dips(logs: Array, longest_run: int) -> Mask:
     padded = np.pad(logs, longest_run, constant_values=logs.max())
     peaks = sliding_window_view(padded, longest_run + 1).max(axis=1)
     depths = sliding_window_view(peaks, longest_run + 1).min(axis=1) - logs
-    dips = depths > math.log(1.6)
+    dips: Mask = depths > math.log(1.6)
     # Among deep dips, a shallow one is the probe slowing down.
-    return dips & (depths > 0.4 * np.median(depths[dips])) if dips.any() else dips
+    if dips.any():
+        dips &= depths > 0.4 * np.median(depths[dips])
+    return dips
 
 
-def _cadence(sizes: Array, logs: Array, copies: Mask) -> _Cadence | None:
-    """The cadence that these copies follow, if they are regular and clearly the smaller steps."""
-    share = float(copies.mean())
-    events = np.flatnonzero(copies if share <= 0.5 else ~copies)
-    if events.size < 2:
+def _uneven(logs: Array, longest_run: int) -> Mask | None:
+    """The copies, if they follow a fractional or slipping cadence.
+
+    A jerky probe makes dips too, so these must lie well under the window's other steps.
+    """
+    copies = _dips(logs, longest_run)
+    events = np.flatnonzero(copies if copies.mean() <= 0.5 else ~copies)
+    if events.size < 3 or not 1.7 < np.diff(events).mean() <= _LONGEST_RUN + 1:
         return None
+    clearance = np.percentile(logs[~copies], 15) - np.percentile(logs[copies], 85)
+    return copies if clearance > math.log(2.8) and _regularity(events, logs.size) >= 0.75 else None
+
+
+def _regularity(events: Array, length: int) -> float:
+    """The share of gaps that are within one of each other; 0 if events miss part of the window."""
     gaps = np.diff(events)
     shortest = math.floor(gaps.mean() + 0.15)
-    regular = np.isin(gaps, (shortest, shortest + 1)).mean() >= 0.75 and gaps.mean() > 1.7
-    margin = max(events[0], copies.size - 1 - events[-1], gaps.max() - 1)
-    separation = float(np.median(logs[~copies]) - np.median(logs[copies]))
-    # Occasional copies, as in 24 to 30 frames a second, need more proof than every other frame.
-    needed = math.log(1.9 if share > 0.4 else 4)
-    if not regular or margin > min(2 * shortest + 2, 10) or gaps.mean() > _LONGEST_RUN + 1:
-        return None
-    if separation < needed or separation * events.size < 4:
-        return None
-    period = float(gaps.mean() / (gaps.mean() - 1) if share <= 0.5 else gaps.mean())
-    strength = share * (1 - share) * float(logs[~copies].mean() - logs[copies].mean()) ** 2
-    return _Cadence(period, float(np.percentile(sizes[copies], 75)), copies, strength)
+    if max(events[0], length - 1 - events[-1], gaps.max() - 1) > min(2 * shortest + 2, 10):
+        return 0.0
+    return float(np.mean((gaps == shortest) | (gaps == shortest + 1)))

@@ -12,6 +12,7 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.errors import InputError
+from endosift.geometry.cores import shows_cores
 from endosift.geometry.field import Field, given_field
 from endosift.geometry.finding import find_field, full_scale, is_lit, mean_frame
 from endosift.geometry.view import Limits, RawView, View, bundle_field
@@ -133,8 +134,6 @@ class FrameStream:
     def _find_field(self, frames: list[Array]) -> Field:
         if self._bundle is not None:
             return bundle_field(self._bundle)
-        from endosift.geometry.cores import shows_cores
-
         if not self._settings.reconstructed and shows_cores(mean_frame(frames)):
             raise InputError(
                 "these are raw frames with visible cores. Run `endosift calibrate` on a flat field "

@@ -85,7 +85,7 @@ def difference_table(metrics: Mapping[str, Any]) -> list[Table]:
     for name in others:
         difference = metrics[name]["difference"]
         low, high = difference["interval"] or (None, None)
-        clear = low is not None and (low > 0 or high < 0)
+        clear = low is not None and high is not None and (low > 0 or high < 0)
         gain = f"{100 * difference['balanced_accuracy']:+.1f} ({percent(low)} to {percent(high)})"
         rows.append([name, gain, "yes" if clear else "no"])
     header = ["Method", "Balanced accuracy, points", "Interval excludes 0"]

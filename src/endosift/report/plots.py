@@ -6,9 +6,10 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
-from matplotlib import cycler, rc_context
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
 
 from endosift._types import Array

@@ -35,7 +35,7 @@ def fingerprint(view: View) -> Array:
 
 def shared_files(dataset: Dataset) -> list[str]:
     """A sentence for each file, or copy of one, that stands under two patients."""
-    by_content = defaultdict(list)
+    by_content: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for source in dataset.sources:
         key = file_digest(source.path) if source.path.is_file() else str(source.path)
         by_content[key] += [(patient, source.name) for patient in sorted(source.patients)]

@@ -116,7 +116,7 @@ def _write_overview(folder: Path, outcomes: Sequence[Outcome], report: bool) -> 
 def _row(name: str, summary: dict[str, Any] | None, error: str | None) -> dict[str, Any]:
     if summary is None:
         return {"name": name, "status": "failed", "error": error}
-    figures = summary | summary["counts"] | (summary["verdict"] or {})
+    figures: dict[str, Any] = summary | summary["counts"] | (summary["verdict"] or {})
     return figures | {"name": name, "status": "ok", "warnings": " ".join(summary["warnings"])}
 
 

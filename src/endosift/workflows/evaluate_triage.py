@@ -84,7 +84,8 @@ def evaluate_triage(
         "protocol": plan.description,
         "warnings": warnings,
     }
-    metrics, outcomes, predictions = {}, {}, {}
+    metrics: dict[str, Any] = {}
+    outcomes, predictions = {}, {}
     for trial, scores in zip(trials, _run(dataset, trials, frames, tests), strict=True):
         if trial.reach is not None:
             metrics[trial.name].setdefault("sweep", {})[str(trial.reach)] = score_stage(

@@ -22,6 +22,7 @@ from endosift.pipeline.recordings import Reading
 from endosift.pipeline.results import QUALITIES, FrameResult
 from endosift.pipeline.settings import Settings
 from endosift.workflows.corrections import corrected, located, read_corrections
+from endosift.workflows.overwriting import refuse_input
 from endosift.workflows.results_folder import read_summary
 
 
@@ -44,10 +45,9 @@ def export(
     reading = Reading(msgspec.convert(summary["settings"], Settings), as_bundle(bundle))
     if summary["models"]["bundle"] != (reading.bundle and reading.bundle.digest):
         raise InputError(f"{results}: give the same --bundle, or none, as the analysis had.")
-    if output.resolve() == path.resolve() or path.resolve().is_relative_to(output.resolve()):
-        raise InputError(f"{output}: is, or holds, the recording itself. Name another place.")
     (rows,) = read_corrections(labels, [path])
     with naming(path), reading.open(path) as recording:
+        refuse_input(output, [*recording.files, results, *labels])
         if files_digest(recording.files) != summary["input_digest"]:
             raise InputError(f"the results in {results} are of another recording.")
         wanted = _wanted(results, located(rows, recording), keep.strip().casefold())

@@ -20,6 +20,7 @@ from endosift.models.tissue_encoders import ENCODERS, CodingEncoder
 from endosift.models.tissue_recipes import CodingSettings, TissueRecipe
 from endosift.pipeline.progress import Progress, silent
 from endosift.pipeline.recordings import Reading
+from endosift.workflows.overwriting import refuse_input
 
 _PLACE = ("recording", "frame", "time", "file", "repeat_of")
 _GLCM_MEASURES = ("contrast", "energy", "homogeneity", "entropy", "maximum", "mean", "deviation")
@@ -43,6 +44,7 @@ def write_features(
     """
     check_file(output, force=force)
     paths = find_recordings(inputs)
+    refuse_input(output, paths)
     describe = _Describer(descriptor, texture or TextureSettings())
     rows = chain.from_iterable(
         _rows(path, name, describe, reading, progress)

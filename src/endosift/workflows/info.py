@@ -1,5 +1,6 @@
 """The technical facts of a recording."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -36,4 +37,4 @@ def describe_chunks(path: Path) -> dict[str, Any]:
     """The structure of an `.mkt` file, with none of its content."""
     from endosift.io.mkt import list_chunks
 
-    return {"chunks": list(list_chunks(path))}
+    return {"chunks": [asdict(chunk) | {"kind": chunk.kind} for chunk in list_chunks(path)]}

@@ -174,7 +174,11 @@ class _Tally:
 
 def model_digests(engine: Analyzer | Analysis) -> dict[str, str | None]:
     bundle = engine.bundle if isinstance(engine, Analyzer) else engine.reading.bundle
-    parts = {"triage": engine.triage_model, "tissue": engine.tissue_model, "bundle": bundle}
+    parts: dict[str, Any] = {
+        "triage": engine.triage_model,
+        "tissue": engine.tissue_model,
+        "bundle": bundle,
+    }
     return {name: part and part.digest for name, part in parts.items()}
 
 

@@ -16,6 +16,7 @@ from endosift.pipeline.progress import Progress, silent
 from endosift.pipeline.recordings import Reading
 from endosift.training.annotations import quality_rows, tissue_rows
 from endosift.training.dataset import Dataset
+from endosift.workflows.overwriting import refuse_input
 
 Task = Literal["triage", "tissue"]
 
@@ -58,10 +59,11 @@ def train(
 ) -> list[str]:
     """Train a model and save it. Returns sentences on what it was trained with."""
     check_file(output, force=force)
+    rows = labels.rows("triage" if isinstance(recipe, TriageRecipe) else "tissue")
+    refuse_input(output, [*labels.tables, *{row.path for row in rows}])
     if isinstance(recipe, TriageRecipe):
         from endosift.training.triage import train_triage
 
-        rows = labels.rows("triage")
         train_triage(labels.dataset(rows), recipe).save(output, force=force)
         absent = {"noise", "motion"} - {row.label for row in rows}
         cautions = [
@@ -70,7 +72,6 @@ def train(
     else:
         from endosift.training.tissue import train_tissue
 
-        rows = labels.rows("tissue")
         train_tissue(labels.dataset(rows), recipe).save(output, force=force)
         cautions = _tissue_cautions(rows)
     counts = ", ".join(f"{name} {n}" for name, n in sorted(Counter(r.label for r in rows).items()))

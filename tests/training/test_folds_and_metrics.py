@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as oracle
+
+from endosift.errors import InputError
+from endosift.training.folds import make_folds
+from endosift.training.metrics import Outcomes, kappa, paired_difference, score
+
+seeds = st.integers(0, 10_000)
+
+
+def cohort_of(text):
+    """Five frames for each patient, whose class is a letter of `text`."""
+    patients = np.repeat([f"p{n}" for n in range(len(text))], 5)
+    return np.repeat(list(text), 5), patients, np.full(len(patients), "")
+
+
+def outcomes_of(seed, n_classes, n=200):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(n_classes, size=n)
+    weights = rng.integers(1, 5, (n, n_classes)) + 2 * np.eye(n_classes)[truth]
+    probabilities = weights / weights.sum(axis=1, keepdims=True)
+    return Outcomes(truth, probabilities.argmax(axis=1), probabilities, rng.integers(9, size=n))
+
+
+@given(st.text("abc", max_size=14), st.sampled_from(["patients", "leave-one-out", "paper"]), seeds)
+def test_no_fold_splits_a_patient_is_empty_or_takes_a_whole_class(more, split, seed):
+    labels, patients, column = cohort_of("aabbcc" + more)
+    tests = make_folds(labels, patients, column, split, seed=seed).tests.values()
+    for test in tests:
+        assert test.any()
+        assert not set(patients[test]) & set(patients[~test])
+        assert set(labels[~test]) == set("abc")
+    assert split == "paper" or (sum(tests) == 1).all()
+
+
+def test_the_papers_splits_hold_out_a_fifth_of_each_class():
+    labels, patients, column = cohort_of("a" * 20 + "b" * 10)
+    tests = list(make_folds(labels, patients, column, "paper").tests.values())
+    assert [sorted(labels[test][::5]) for test in tests] == [list("aaaabb")] * 5
+    assert len({test.tobytes() for test in tests}) == 5
+
+
+def test_impossible_splits_name_their_cause():
+    labels, patients, column = cohort_of("aabb")
+    with pytest.raises(InputError, match="only one patient has 'c'"):
+        make_folds(*cohort_of("aabbc"))
+    with pytest.raises(InputError, match=r"9 folds .* 4 patients \('a' 2, 'b' 2\)"):
+        make_folds(labels, patients, column, n_folds=9)
+    with pytest.raises(InputError, match="splits patient p0"):
+        make_folds(labels, patients, (np.arange(20) % 2).astype(str))
+    with pytest.raises(InputError, match="every patient with 'a'"):
+        make_folds(labels, patients, np.repeat(["0", "1"], 10))
+
+
+@given(seeds)
+def test_figures_match_scikit_learn(seed):
+    two = outcomes_of(seed, 2)
+    figures, pair = score(two, ["a", "b"], "b"), (two.truth, two.predicted)
+    expected = {
+        "accuracy": oracle.accuracy_score(*pair),
+        "balanced_accuracy": oracle.balanced_accuracy_score(*pair),
+        "sensitivity": oracle.recall_score(*pair),
+        "specificity": oracle.recall_score(*pair, pos_label=0),
+        "f1": oracle.f1_score(*pair),
+        "auc": oracle.roc_auc_score(two.truth, two.probabilities[:, 1]),
+    }
+    assert {name: figures[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+    assert kappa(*pair) == pytest.approx(oracle.cohen_kappa_score(*pair), abs=1e-4)
+
+
+def test_the_auc_of_several_classes_is_their_mean():
+    four = outcomes_of(0, 4)
+    expected = oracle.roc_auc_score(four.truth, four.probabilities, multi_class="ovr")
+    assert score(four, list("abcd"), None)["auc"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_intervals_widen_with_patients_not_frames():
+    patients = np.repeat(np.arange(10), 500)
+    truth = np.arange(5000) % 2
+    predicted = np.where(patients < 7, truth, 1 - truth)
+    outcomes = Outcomes(truth, predicted, np.eye(2)[predicted], patients)
+    assert score(outcomes, ["a", "b"], "a")["intervals"]["accuracy"] == pytest.approx(
+        [0.4, 0.95], abs=0.06
+    )
+    assert score(outcomes[patients == 0], ["a", "b"], "a")["intervals"]["accuracy"] is None
+    assert paired_difference(outcomes, outcomes, ["a", "b"])["interval"] == [0, 0]

@@ -1,0 +1,160 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+import tracemalloc
+from itertools import cycle, islice
+
+import pytest
+from commands import contents, fail, read_rows, succeed
+from films import film
+
+from endosift import Analyzer
+from endosift.io.atomic import locked
+from endosift.pipeline.parallel import Workers
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX resource limits")
+
+
+def start(*arguments, module="endosift", **options):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 240
+    while not condition():
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(cohort, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    succeed("analyze", cohort / "recordings", "-o", folder, "-j", 1)
+    return contents(folder)
+
+
+@pytest.mark.parametrize("n_done", [0, 3])
+def test_a_killed_run_leaves_only_whole_results_and_resumes(cohort, undisturbed, tmp_path, n_done):
+    command = ("analyze", cohort / "recordings", "-o", tmp_path, "-j", 1)
+    with start(*command) as process:
+        wait_for(
+            lambda: (
+                len(list(tmp_path.glob("patient*"))) >= n_done
+                and any(tmp_path.glob(".*/frames.csv"))
+            ),
+            process,
+        )
+        process.kill()
+    for folder in tmp_path.glob("patient*"):
+        assert contents(folder) == {
+            n.split("/")[1]: c for n, c in undisturbed.items() if n.startswith(folder.name)
+        }
+    succeed(*command)
+    assert contents(tmp_path) == undisturbed
+
+
+@posix_only
+def test_a_full_disk_harms_no_earlier_result(cohort, tmp_path):
+    import resource
+
+    command = ("analyze", cohort / "recordings" / "patient-01.mpeg", "-o", tmp_path)
+    succeed(*command)
+    before = contents(tmp_path)
+    with start(
+        *command,
+        "--force",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000,) * 2),
+    ) as process:
+        message = process.stderr.read()
+    assert process.returncode == 1
+    assert "cannot be written" in message
+    assert "Traceback" not in message
+    assert contents(tmp_path) == before
+
+
+def test_a_folder_that_cannot_be_written_is_one_error(cohort, tmp_path):
+    (tmp_path / "file").touch()
+    assert "cannot be written" in fail(
+        "analyze", cohort / "recordings", "-o", tmp_path / "file" / "out"
+    )
+
+
+def test_a_second_run_into_one_folder_is_refused(cohort, tmp_path):
+    with locked(tmp_path), start("analyze", cohort / "recordings", "-o", tmp_path) as process:
+        assert "another endosift run" in process.stderr.read()
+    assert not contents(tmp_path)
+
+
+def test_a_task_that_kills_its_process_costs_only_itself():
+    def task(number):
+        return os._exit(1) if number == 2 else number * 10
+
+    results = dict(Workers(jobs=2).run(task, range(5), on_crash=lambda number: "died"))
+    assert results == {0: 0, 1: 10, 2: "died", 3: 30, 4: 40}
+
+
+def test_the_engines_memory_does_not_grow(tissue_model):
+    analyzer, frames = Analyzer(tissue_model), cycle(film(50, (128, 128)))
+
+    def held_after(n_frames):
+        for frame in islice(frames, n_frames):
+            analyzer.push(frame)
+        return tracemalloc.get_traced_memory()[0]
+
+    held_after(40)
+    tracemalloc.start()
+    try:
+        early = held_after(100)
+        assert held_after(400) - early < 100_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.extras
+def test_a_cluster_that_loses_a_worker_gives_a_local_runs_results(
+    cohort, undisturbed, tissue_model, tmp_path
+):
+    from distributed import Client
+
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    address, quiet = (
+        f"tcp://127.0.0.1:{port}",
+        ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
+    )
+    daemons = [start("scheduler", "--port", port, *quiet, module="dask")]
+    daemons += [
+        start("worker", address, "--nthreads", 1, "--no-nanny", *quiet, module="dask")
+        for _ in range(2)
+    ]
+    try:
+        with Client(address, timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+        out = tmp_path / "out"
+        with start("analyze", cohort / "recordings", "-o", out, "--scheduler", address) as process:
+            wait_for(lambda: any(out.glob("patient*")), process)
+            daemons[1].kill()
+            assert process.wait(240) == 0
+        assert contents(out) == undisturbed
+        assert len(read_rows(out / "cohort.csv")) == 6
+        succeed(
+            "train",
+            "tissue",
+            cohort / "tissue.csv",
+            "-o",
+            tmp_path / "model",
+            "--atlas",
+            "--scheduler",
+            address,
+        )
+        assert (tmp_path / "model").read_bytes() == tissue_model.read_bytes()
+    finally:
+        for daemon in daemons:
+            daemon.kill()
+            daemon.communicate()

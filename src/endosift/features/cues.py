@@ -1,4 +1,4 @@
-"""Single-frame signs of noise and motion, none of which depends on a frame's size or depth."""
+"""Single-frame signs of noise, none of which depends on a frame's size or depth."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,11 +10,9 @@ from endosift._types import Array
 from endosift.features.thumbnail import Thumbnail, Window
 from endosift.geometry.view import View
 
-_DOWN = (2, 3, 6, 12, 24)
-_ACROSS = (12, 24)
+_DOWN = (2, 3, 6, 12)
+_ACROSS = 12
 _FULL_SCALES = (1, 255, 4095, 65535)
-_BLOCK = 4
-_BAND = 5
 
 
 class Exposure(NamedTuple):
@@ -51,42 +49,22 @@ def exposure(view: View) -> Exposure:
 
 
 def structure(small: Thumbnail) -> Array:
-    """How much more two points differ as they move apart: four log ratios of a variogram.
+    """How much more two points differ as they move apart: three log ratios of a variogram.
 
-    Grain is independent from core to core, so past two pitches distance adds nothing and all four
-    are near 0. In tissue the difference keeps growing. The steps are from 2 to 3, 6, 12 and 24
+    Grain is independent from core to core, so past two pitches distance adds nothing and all three
+    are near 0. In tissue the difference keeps growing. The steps are from 2 to 3, 6 and 12
     pitches. The short ones run down the columns, across the scan lines, along which even noise can
-    be smooth; the long ones take the larger direction, so that vertical streaks are not noise.
+    be smooth; the long one takes the larger direction, so that vertical streaks are not noise.
     """
     flat = small.image.ravel()
     powers = [
         cv2.norm(flat[offset:], flat[:-offset], cv2.NORM_L2SQR, pairs) / count + 1e-6
         for offset, pairs, count in _pairs(small.window)
     ]
-    down, across = powers[: len(_DOWN)], powers[len(_DOWN) :]
-    down[-len(across) :] = map(max, down[-len(across) :], across)
-    logs = np.log(down)
+    down = [*powers[:-2], max(powers[-2:])]
+    # A pattern that repeats, such as mains hum, is no structure: only lasting growth counts.
+    logs = np.log(np.minimum.accumulate(down[::-1])[::-1])
     return np.asarray(logs[1:] - logs[:-1])
-
-
-def streaks(detail: Array, window: Window) -> tuple[float, float]:
-    """How much of the detail in a band of rows runs one way, 0 to 1: the mean, and the most.
-
-    A scanning probe draws a whole row at one velocity, so motion turns everything in a band the
-    same way, while tissue that is oriented here and there mostly cancels along it. Each small
-    block has about one vote, so that one strong edge does not decide.
-    """
-    inner, coverage = _blocks(window)
-    dx, dy = (cv2.Scharr(detail, -1, *axis) * inner for axis in ((1, 0), (0, 1)))
-    xx, yy, xy = (_block_means(product) for product in (dx * dx, dy * dy, dx * dy))
-    power = xx + yy
-    votes = coverage / (power + (0.3 * power.sum() / coverage.sum()) * coverage + 1e-6)
-    rows = np.vecdot(np.stack([xx - yy, 2 * xy, power]), votes).cumsum(axis=1)
-    height = min(_BAND, rows.shape[1] - 1)
-    cosine, sine, total = rows[:, height:] - rows[:, :-height]
-    aligned = np.hypot(cosine, sine)
-    total += 1e-6
-    return float(aligned.sum() / total.sum()), float((aligned / (total + 0.05 * total.mean())).max())
 
 
 def _scales_of(dtype: np.dtype) -> tuple[int, ...]:
@@ -98,7 +76,7 @@ def _pairs(window: Window) -> list[tuple[int, Array, int]]:
     """For each step: its offset in the flat thumbnail, the pairs inside the mask, their number."""
     height, width = window.mask.shape
     steps = [(min(round(n * window.grain), height // 2), 0) for n in _DOWN]
-    steps += [(0, min(round(n * window.grain), width // 2)) for n in _ACROSS]
+    steps.append((0, min(round(_ACROSS * window.grain), width // 2)))
     found = []
     for dy, dx in steps:
         pairs = np.zeros((height, width), np.uint8)
@@ -107,16 +85,3 @@ def _pairs(window: Window) -> list[tuple[int, Array, int]]:
         offset = dy * width + dx
         found.append((offset, pairs.ravel()[:-offset], max(cv2.countNonZero(pairs), 1)))
     return found
-
-
-@lru_cache(maxsize=8)
-def _blocks(window: Window) -> tuple[Array, Array]:
-    """Where a gradient does not touch the rim, and the share of each block where that holds."""
-    inner = cv2.erode(window.coarse_mask, np.ones((3, 3), np.uint8), borderValue=0)
-    return inner, _block_means(inner) + 1e-6
-
-
-def _block_means(image: Array) -> Array:
-    height, width = image.shape[0] // _BLOCK, image.shape[1] // _BLOCK
-    whole = image[: height * _BLOCK, : width * _BLOCK]
-    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)

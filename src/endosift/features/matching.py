@@ -1,5 +1,6 @@
 """How well two frames show the same scene, at the best shift between them."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -15,21 +16,18 @@ _N_STRIPS = 8
 
 
 class Match(NamedTuple):
-    """Correlations, at most 1, between two frames once they are aligned.
+    """How two frames agree once they are aligned.
 
     Attributes
     ----------
-    overall
-        Of the whole overlap, where each band of rows may slide a little on its own, as it does
-        when the probe changes speed smoothly.
-    worst
-        Of the band that fits least.
+    strength
+        Their correlation, at most 1, discounted where they overlap little. Each band of rows may
+        slide a little on its own, as it does when the probe changes speed smoothly.
     shift
         How far the content moved, as (x, y) in pixels of the images.
     """
 
-    overall: float
-    worst: float
+    strength: float
     shift: tuple[int, int]
 
 
@@ -37,13 +35,15 @@ class Matcher:
     """Matches band-passed images of even contrast that are 0 outside one float32 mask."""
 
     def __init__(self, mask: Array) -> None:
-        self._mask = mask
+        self._mask, self._area = mask, max(float(mask.sum()), 1.0)
         self._size = tuple(cv2.getOptimalDFTSize(n + _REACH) for n in mask.shape)
         spectrum = self.spectrum(mask)
         overlap = _correlate(spectrum, spectrum)
         overlap /= max(overlap[0, 0], 1)
         self._shifts = [np.rint(np.fft.fftfreq(n) * n).astype(int) for n in self._size]
-        reaches = [np.abs(s) <= min(_REACH, n - 1) for s, n in zip(self._shifts, mask.shape, strict=True)]
+        reaches = [
+            np.abs(s) <= min(_REACH, n - 1) for s, n in zip(self._shifts, mask.shape, strict=True)
+        ]
         allowed = np.outer(*reaches) & (overlap > _LEAST_OVERLAP)
         # Dividing by the whole overlap would favour the far shifts, where chance peaks are highest.
         self._weights = allowed / np.maximum(overlap, _LEAST_OVERLAP) ** 0.6
@@ -61,10 +61,10 @@ class Matcher:
         dy, dx = int(self._shifts[0][row]), int(self._shifts[1][column])
         (top, bottom), (left, right) = _overlaps(dy), _overlaps(dx)
         shared = self._mask[top, left] * self._mask[bottom, right]
-        products, powers = _bands(earlier[0][top, left] * shared, later[0][bottom, right] * shared)
-        return Match(
-            float(products.sum() / powers.sum()), float((products / powers).min()), (dx, dy)
-        )
+        fit = _banded_fit(earlier[0][top, left] * shared, later[0][bottom, right] * shared)
+        # Fisher's z of a chance correlation grows as the root of the overlap shrinks.
+        evidence = math.atanh(min(max(fit, 0), 0.9999)) * math.sqrt(shared.sum() / self._area)
+        return Match(math.tanh(evidence), (dx, dy))
 
 
 def _correlate(first: Array, second: Array) -> Array:
@@ -78,8 +78,8 @@ def _overlaps(shift: int) -> tuple[slice, slice]:
     return (start, end) if shift >= 0 else (end, start)
 
 
-def _bands(first: Array, second: Array) -> tuple[Array, Array]:
-    """For half-overlapping bands of equal power: the best product within the slack, and the power."""
+def _banded_fit(first: Array, second: Array) -> float:
+    """The correlation when half-overlapping bands of equal power each take their best place."""
     padded = cv2.copyMakeBorder(second, *[_SLACK] * 4, cv2.BORDER_CONSTANT)
     n = 2 * _SLACK + 1
     slid = as_strided(padded, (n, n, *first.shape), padded.strides * 2, writeable=False)
@@ -87,4 +87,4 @@ def _bands(first: Array, second: Array) -> tuple[Array, Array]:
     powers = (np.vecdot(first, first) + np.vecdot(second, second)) / 2 + 1e-6
     strips = np.cumsum(powers) * (_N_STRIPS / powers.sum())
     members = (np.abs(strips[:, None] - np.arange(1, _N_STRIPS)) <= 1).astype(np.float32)
-    return (products @ members).max(axis=0), powers @ members + 1e-6
+    return float((products @ members).max(axis=0).sum() / (powers @ members).sum())

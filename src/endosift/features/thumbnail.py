@@ -16,6 +16,7 @@ SIDE = 128
 _BLACK = 0.03
 _BACKGROUND_SIGMA = 3.0
 _CONTRAST_SIGMA = 4.0
+_FINE_SIGMAS = (0.75, 1.7)
 _FAINT = 0.5
 _COARSEST_GRAIN = 3.0
 
@@ -46,19 +47,22 @@ class Window:
         }
         self._area = max(float(self.coarse_mask.sum()), 1.0)
 
-    def detail(self, image: Array) -> Array:
-        """A thumbnail's structure at half size, with shading removed and contrast evened out.
+    def details(self, image: Array) -> tuple[Array, Array]:
+        """Two bands of the root of a thumbnail: the fine detail, and the coarse at half size.
 
-        The root and the even contrast keep one bright vessel from outweighing all else. The result
-        has a mean square of 1 inside the mask, unless the thumbnail is flat, and is 0 outside.
+        The fine detail is valid from 4 pixels inside the rim. The coarse has its contrast evened
+        out, so that one bright vessel does not outweigh all else. It has a mean square of 1 inside
+        the mask, unless the thumbnail is flat, and is 0 outside.
         """
-        coarse = cv2.pyrDown(cv2.sqrt(image + _BLACK) * self._weights) * self._per_coverage
+        root = cv2.sqrt(image + _BLACK) * self._weights
+        fine = _blur(root, _FINE_SIGMAS[0]) - _blur(root, _FINE_SIGMAS[1])
+        coarse = cv2.pyrDown(root) * self._per_coverage
         band = coarse - self._local_mean(coarse, _BACKGROUND_SIGMA)
         power = band * band
         floor = _FAINT * float(power.sum()) / self._area + 1e-7
         band /= cv2.sqrt(self._local_mean(power, _CONTRAST_SIGMA) + floor)
         band *= 1 / max(cv2.norm(band) / self._area**0.5, 0.1)
-        return np.asarray(band)
+        return fine, band
 
     def _local_mean(self, image: Array, sigma: float) -> Array:
         return np.asarray(_blur(image, sigma) * self._per_weight[sigma])

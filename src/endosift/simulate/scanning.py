@@ -11,6 +11,7 @@ _ROAM = (CANVAS / FIELD - 1.2) / 2
 _SPEEDS = {"still": (0.0, 0.0), "drift": (0.05, 0.7), "fast": (1.2, 3.0)}  # A second.
 _FASTEST_STEP = 0.33
 _CLEAN_STRAIN = 0.22
+_STRAIN_CHANGE = 0.08
 _WAVES = 4
 _FOLD = 256  # OpenCV limits each side of a map to 32,767 entries, so the cores fill rows of this.
 
@@ -29,7 +30,7 @@ class Scanner:
         self._fps = fps
         self._rng = rng
         self._zoom = rng.uniform(0.85, 1.15)
-        self._oblique = rng.uniform(0, 0.14) * self._direction()
+        self._oblique = 0.25 * rng.random() ** 1.5 * self._direction()
         self._duty = rng.uniform(0.4, 1)
         self._softness = rng.uniform(0.1, 1)
         waves = rng.uniform(3, 7, (_WAVES, 1)) * np.exp(2j * np.pi * rng.random((_WAVES, 1)))
@@ -37,7 +38,7 @@ class Scanner:
         self._modes = np.sin(phases).astype(np.complex64)
         self._bend = np.zeros(_WAVES, complex)
         self._kind = ""
-        self._velocity = 0j
+        self._velocity = self._strain = 0j
         self._depth = rng.uniform(0, 2 * np.pi)
         self._land()
 
@@ -45,13 +46,14 @@ class Scanner:
         """Move on by one frame, and return the brightness of the scene under each core."""
         if kind == "jump" or (quality == "noise" and self._rng.random() < 0.3):
             self._land()
-        jerks = quality == "motion" and kind != "smear"
+        jerks = quality == "motion" and kind not in ("smear", "press")
         path = self._jerk(kind) if jerks else self._glide(kind)
         self._kind = kind
         if kind != "still":
-            self._press(4.0 if quality == "motion" else 1.0)
+            self._yield(4.0 if quality == "motion" else 1.0)
         moved = self._cores + (path - path.mean()).astype(np.complex64)[self._row]
-        moved += self._bend.astype(np.complex64) @ self._modes
+        bend = self._bend + self._dent() if kind == "press" else self._bend
+        moved += bend.astype(np.complex64) @ self._modes
         values = self._smear(scene, moved) if kind == "smear" else self._sample(scene, moved)
         if jerks:
             self._move((path[-1] - path[0]) / 2)
@@ -83,7 +85,15 @@ class Scanner:
         step = self._velocity * self._rng.uniform(0.7, 1.1)
         self._move(step)
         strain = min(self._duty, _CLEAN_STRAIN / (abs(step) + 1e-9)) * step
-        return np.asarray(strain * (_ROWS + self._rng.normal(0, 0.3) * _ROWS**2))
+        # A hand has inertia, so the shear of one frame is close to that of the last.
+        change = strain - self._strain
+        self._strain += change * min(1, _STRAIN_CHANGE / (abs(change) + 1e-9))
+        return np.asarray(self._strain * (_ROWS + self._rng.normal(0, 0.3) * _ROWS**2))
+
+    def _dent(self) -> Array:
+        """A push that kneads the tissue in all directions for one frame."""
+        phases = np.exp(2j * np.pi * self._rng.random(_WAVES))
+        return np.asarray(self._rng.uniform(0.04, 0.08) * phases)
 
     def _jerk(self, kind: str) -> Array:
         """The path of a movement that deforms a band of rows, or all of them."""
@@ -107,7 +117,7 @@ class Scanner:
         self._move((path[-1] - path[0]) / 2)
         return path
 
-    def _press(self, force: float) -> None:
+    def _yield(self, force: float) -> None:
         """Soft tissue bends and twists under the probe, and other layers come into focus."""
         rng = self._rng
         pace = force * self._softness * np.sqrt(12 / self._fps)

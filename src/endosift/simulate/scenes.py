@@ -10,6 +10,7 @@ from endosift.simulate.textures import (
     blur,
     borders,
     clouds,
+    elongate,
     look_up,
     nearest,
     pixel_grid,
@@ -77,8 +78,9 @@ def _mosaic(rng: np.random.Generator) -> Array:
 
 def _villi(rng: np.random.Generator) -> Array:
     """Broad dark folds of epithelium between pools of dye."""
-    height = clouds(rng, rng.uniform(70, 150)) + 0.06 * clouds(rng, 14)
-    pool = step(height - rng.uniform(0.4, 1.1), rng.uniform(0.05, 0.25))
+    folds = elongate(clouds(rng, rng.uniform(70, 170)), rng.uniform(1, 2.5))
+    height = folds + rng.uniform(0.02, 0.06) * clouds(rng, 14)
+    pool = step(height - rng.uniform(0.1, 1), rng.uniform(0.03, 0.2))
     debris = blur(spots(rng, scatter(rng, 30, 0.5), 3), 1.2)
     stroma = step(-height - rng.uniform(0.6, 1.2), 0.2) * np.exp(0.4 * clouds(rng, 7))
     walls = blur(borders(nearest(scatter(rng, 15, 0.25))[1]), 1.3)
@@ -87,10 +89,7 @@ def _villi(rng: np.random.Generator) -> Array:
 
 def _stroma(rng: np.random.Generator) -> Array:
     """Wavy collagen that runs mostly one way, and so resembles a motion streak."""
-    x, y = pixel_grid()
-    fibres = look_up(
-        clouds(rng, rng.uniform(4, 8)), *np.broadcast_arrays(x / rng.uniform(1.5, 3), y)
-    )
+    fibres = elongate(clouds(rng, rng.uniform(4, 8)), rng.uniform(1.5, 3))
     cells = spots(rng, scatter(rng, 32, 0.5), 3)
     return warp(rng, np.exp(0.33 * fibres) * (1 - 0.6 * cells), 70, 0.2)
 

@@ -7,7 +7,7 @@ from endosift.errors import InputError
 
 TISSUES = ("elastin", "nuclei", "whorls", "mosaic", "villi", "stroma", "crypts", "vessels")
 NOISES = ("grain", "lines", "white", "dark", "saturated", "sparks", "hum")
-MOTIONS = ("shear", "stretch", "squeeze", "shake", "smear", "jump")
+MOTIONS = ("shear", "stretch", "squeeze", "shake", "smear", "press", "jump")
 PACES = ("still", "drift", "fast")
 SUFFIXES = {"mpeg": ".mpeg", "mp4": ".mp4", "tif": ".tif"}
 

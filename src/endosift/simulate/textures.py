@@ -73,6 +73,11 @@ def look_up(image: Array, x: Array, y: Array) -> Array:
     return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101)
 
 
+def elongate(image: Array, ratio: float) -> Array:
+    """Stretch the left part of an image over its whole width."""
+    return cv2.resize(image[:, : round(CANVAS / ratio)], (CANVAS, CANVAS))
+
+
 def warp(rng: np.random.Generator, image: Array, width: float, strain: float) -> Array:
     """Bend an image smoothly, over about `width` pixels."""
     x, y = pixel_grid()

@@ -1,0 +1,120 @@
+"""Rebuilding the triage model that ships, from the simulator alone.
+
+Run ``python -m endosift.workflows.builtin_triage``.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from endosift._types import Array
+from endosift.geometry.bundle import Bundle
+from endosift.models.classifiers import Linear
+from endosift.models.triage import BUILTIN_PATH, TriageModel, TriageRecipe
+from endosift.models.triage_cues import CueDescriber, Link
+from endosift.pipeline.neighbours import Comparer, Linked
+from endosift.pipeline.recordings import Reading
+from endosift.pipeline.settings import Settings
+from endosift.simulate.cohort import simulate_recording
+from endosift.simulate.frames import simulate_bundle
+from endosift.simulate.schedule import Truth
+from endosift.simulate.settings import NOISES, TISSUES, Simulation
+from endosift.training.classifiers import fit_classifier
+
+UNSEEN_TISSUES = ("crypts", "vessels")
+UNSEEN_NOISES = ("sparks", "hum")
+TRAINING_TISSUES = tuple(name for name in TISSUES if name not in UNSEEN_TISSUES)
+TRAINING_NOISES = tuple(name for name in NOISES if name not in UNSEEN_NOISES)
+
+_EXPORTS: tuple[tuple[float, int, Literal["mpeg", "mp4", "tif"]], ...] = (
+    (8, 3, "mpeg"),
+    (12, 2, "mpeg"),
+    (30, 1, "mpeg"),
+    (9, 1, "mp4"),
+    (20, 1, "tif"),
+)
+_SIZES = (160, 256, 256, 320, 384, 448, 576)
+# The classes are fitted with equal weight. Keeping noise costs more than losing the faintest tissue,
+# whereas motion is the rarer class.
+_PRIOR_ODDS = {"noise": 2.0, "motion": 0.55}
+_NO_STREAKS = ("jump", "press")
+
+
+def build_triage(n_patients: int = 231) -> TriageModel:
+    """Fit the built-in features to simulated patients; the default takes a few minutes."""
+    describer, rng = CueDescriber(), np.random.default_rng(0)
+    rows: dict[str, list[tuple[Array, bool]]] = {"noise": [], "motion": []}
+    for number in range(n_patients):
+        for truth, linked in simulated_frames(training_simulation(number), describer):
+            if linked.here is None:
+                continue
+            rows["noise"].append((describer.noise_features(linked.here), truth.quality == "noise"))
+            if truth.quality != "noise":
+                rows["motion"] += [
+                    (describer.motion_features(linked.here, *links), truth.quality == "motion")
+                    for links in _link_variants(truth, linked, rng)
+                ]
+    return TriageModel(TriageRecipe(), None, {stage: _fit(stage, rows[stage]) for stage in rows})
+
+
+def training_simulation(number: int) -> Simulation:
+    """The nth training patient. Scene, size, export and rawness cycle with coprime periods."""
+    fps, repeats, file_format = _EXPORTS[number % len(_EXPORTS)]
+    raw = number % 11 == 10
+    return Simulation(
+        n_patients=1,
+        n_frames=40,
+        size=max(_SIZES[number % len(_SIZES)], 320 if raw else 0),
+        fps=fps,
+        tissues=(TRAINING_TISSUES[number % len(TRAINING_TISSUES)],),
+        noise_share=0.2,
+        motion_share=0.25,
+        noises=TRAINING_NOISES,
+        format=file_format,
+        repeats=repeats,
+        raw=raw,
+        pitch=4,
+        seed=1000 + number,
+    )
+
+
+def simulated_frames(
+    settings: Simulation, comparer: Comparer | None, patient: int = 0
+) -> Iterator[tuple[Truth, Linked]]:
+    """Write one recording through its codec, and read it back as `analyze` does."""
+    bundle = Bundle.from_flat_field(*simulate_bundle(settings)[:2]) if settings.raw else None
+    reading = Reading(Settings(), bundle)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"recording{settings.suffix}")
+        truths = simulate_recording(path, settings, patient)
+        with reading.open(path) as recording:
+            for linked in reading.linked(recording, comparer):
+                yield truths[linked.step.index // settings.copies], linked
+
+
+def _link_variants(
+    truth: Truth, linked: Linked, rng: np.random.Generator
+) -> Iterator[tuple[Link | None, Link | None]]:
+    """A frame's links as they are, and now and then as at a recording's end or in a still."""
+    yield linked.before, linked.after
+    turn = rng.integers(20)
+    if turn < 2:
+        yield (linked.before, None) if turn else (None, linked.after)
+    # People choose stills, so few of them show motion, and only streaks can give it away.
+    if turn < (4 if truth.quality == "motion" else 10) and truth.kind not in _NO_STREAKS:
+        yield None, None
+
+
+def _fit(stage: str, rows: list[tuple[Array, bool]]) -> Linear:
+    features, labels = map(np.array, zip(*rows, strict=True))
+    fitted = fit_classifier("logistic", features, labels.astype(int))
+    assert isinstance(fitted, Linear)
+    return replace(fitted, bias=fitted.bias + np.log([1, _PRIOR_ODDS[stage]]))
+
+
+if __name__ == "__main__":
+    build_triage().save(BUILTIN_PATH, force=True)

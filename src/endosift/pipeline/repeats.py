@@ -57,10 +57,13 @@ class RepeatFinder:
         if self._cadence is None or self._run > self._cadence.period:
             return False
         copy, real = self._cadence.copy_step, self._real_steps[-1]
-        if self._run + 1 < math.floor(self._cadence.period + 0.15):  # A copy is due.
+        shortfall = self._cadence.period - (self._run + 1)
+        if shortfall > 0.85:  # A copy is due.
             return step <= max(1.5 * copy, min(0.5 * real, 10 * copy + 0.05 * real))
         real = min(self._real_steps)
-        copy = min(copy, 3 * self._recent[-1]) if self._run else copy
+        if shortfall > 0.15:  # A fractional cadence sometimes has one here.
+            return step <= 4 * copy + 0.04 * real and step < 0.4 * real
+        copy = min(copy, 3 * self._recent[-1])
         return step <= 1.5 * copy + 0.04 * real and step < 0.3 * real
 
     def _record(self, step: float, is_copy: bool) -> None:

@@ -12,6 +12,7 @@ from endosift.geometry.view import View
 
 _DOWN = (2, 3, 6, 12)
 _ACROSS = 12
+_NEAR_TOP = 0.04
 _FULL_SCALES = (1, 255, 4095, 65535)
 
 
@@ -40,7 +41,8 @@ def exposure(view: View) -> Exposure:
         # The camera clips before the cores' gains are evened out.
         levels = np.sort(view.sample / np.maximum(view.bundle.response.gain, 1e-6))
         low, high = 0.0, float(levels[int(0.995 * levels.size)])
-    start, top, end = levels.searchsorted(np.float32([low, high - 0.04 * (high - low), high]))
+    marks = np.array([low, high - _NEAR_TOP * (high - low), high], np.float32)
+    start, top, end = levels.searchsorted(marks)
     n_levels = 1 + np.count_nonzero(levels[start:end] != levels[start + 1 : end + 1])
     scales = _FULL_SCALES if view.values is not None else _scales_of(view.pixels.dtype)
     full_scale = next((scale for scale in scales if high <= scale), high)

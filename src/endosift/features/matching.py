@@ -80,7 +80,7 @@ def _overlaps(shift: int) -> tuple[slice, slice]:
 
 def _banded_fit(first: Array, second: Array) -> float:
     """The correlation when half-overlapping bands of equal power each take their best place."""
-    padded = cv2.copyMakeBorder(second, *[_SLACK] * 4, cv2.BORDER_CONSTANT)
+    padded = cv2.copyMakeBorder(second, _SLACK, _SLACK, _SLACK, _SLACK, cv2.BORDER_CONSTANT)
     n = 2 * _SLACK + 1
     slid = as_strided(padded, (n, n, *first.shape), padded.strides * 2, writeable=False)
     products = np.vecdot(slid, first).reshape(n * n, -1)

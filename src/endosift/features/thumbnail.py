@@ -19,6 +19,10 @@ _CONTRAST_SIGMA = 4.0
 _FINE_SIGMAS = (0.75, 1.7)
 _FAINT = 0.5
 _COARSEST_GRAIN = 3.0
+_TAPS = {
+    sigma: cv2.getGaussianKernel(2 * round(2 * sigma) + 1, sigma, cv2.CV_32F)
+    for sigma in (*_FINE_SIGMAS, _BACKGROUND_SIGMA, _CONTRAST_SIGMA)
+}
 
 
 class Window:
@@ -57,7 +61,7 @@ class Window:
         root = cv2.sqrt(image + _BLACK) * self._weights
         fine = _blur(root, _FINE_SIGMAS[0]) - _blur(root, _FINE_SIGMAS[1])
         coarse = cv2.pyrDown(root) * self._per_coverage
-        band = coarse - self._local_mean(coarse, _BACKGROUND_SIGMA)
+        band: Array = coarse - self._local_mean(coarse, _BACKGROUND_SIGMA)
         power = band * band
         floor = _FAINT * float(power.sum()) / self._area + 1e-7
         band /= cv2.sqrt(self._local_mean(power, _CONTRAST_SIGMA) + floor)
@@ -92,5 +96,4 @@ def thumbnail(view: View) -> Thumbnail:
 
 
 def _blur(image: Array, sigma: float) -> Array:
-    taps = 2 * round(2 * sigma) + 1
-    return cv2.GaussianBlur(image, (taps, taps), sigma, borderType=cv2.BORDER_CONSTANT)
+    return cv2.sepFilter2D(image, -1, _TAPS[sigma], _TAPS[sigma], borderType=cv2.BORDER_CONSTANT)

@@ -35,7 +35,8 @@ class Detector:
         """A frame with no usable signal."""
         rng = self._rng
         if kind == "dark":
-            return rng.uniform(0.002, 0.02) * (self._pattern + rng.uniform(0.4, 1) * self._normal())
+            level = rng.uniform(0.002, 0.02)
+            return np.asarray(level * (self._pattern + rng.uniform(0.4, 1) * self._normal()))
         if kind == "saturated":
             speckle = self._speckle + rng.uniform(0, 0.5) * (self._blotches + self._normal())
             speckle += rng.uniform(-0.2, 1.2) + rng.random() ** 3 * 2 * brightness

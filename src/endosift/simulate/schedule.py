@@ -56,7 +56,7 @@ def _runs(
     turns = cycle(rng.permutation(kinds).tolist())
     while total > 0:
         kind = next(turns)
-        length = 1 if kind == "jump" else min(int(rng.integers(1, max(longest, 1) + 1)), total)
+        length = 1 if kind == "jump" else min(int(rng.integers(1, max(int(longest), 1) + 1)), total)
         runs.append([(quality, kind)] * length)
         total -= length
     return runs

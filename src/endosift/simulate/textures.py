@@ -51,14 +51,15 @@ def nearest(points: Array) -> tuple[Array, Array]:
     distance, labels = cv2.distanceTransformWithLabels(
         seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
+    cells: Array = labels
     index = np.zeros(len(points) + 1, np.int32)
-    index[labels[points[:, 1], points[:, 0]]] = np.arange(len(points))
-    return distance, index[labels]
+    index[cells[points[:, 1], points[:, 0]]] = np.arange(len(points))
+    return distance, index[cells]
 
 
 def borders(cells: Array) -> Array:
     """1 where a pixel's cell differs from a neighbour's."""
-    return ((cells != np.roll(cells, 1, 0)) | (cells != np.roll(cells, 1, 1))).astype(np.float32)
+    return np.asarray((cells != np.roll(cells, 1, 0)) | (cells != np.roll(cells, 1, 1)), np.float32)
 
 
 def pixel_grid() -> tuple[Array, Array]:

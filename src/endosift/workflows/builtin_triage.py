@@ -38,8 +38,8 @@ _EXPORTS: tuple[tuple[float, int, Literal["mpeg", "mp4", "tif"]], ...] = (
     (20, 1, "tif"),
 )
 _SIZES = (160, 256, 256, 320, 384, 448, 576)
-# The classes are fitted with equal weight. Keeping noise costs more than losing the faintest tissue,
-# whereas motion is the rarer class.
+# The classes are fitted with equal weight. Keeping noise costs more than losing the faintest
+# tissue, whereas motion is the rarer class.
 _PRIOR_ODDS = {"noise": 2.0, "motion": 0.55}
 _NO_STREAKS = ("jump", "press")
 

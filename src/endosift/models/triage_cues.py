@@ -104,8 +104,8 @@ class CueDescriber:
         return "dark" if light.n_levels < _FEW_LEVELS[1] else "grain"
 
     def motion_reason(self, here: Description, before: Link | None, after: Link | None) -> str:
-        streaked = here.coarse.most >= _STREAKED or not _witnesses(here, before, after)
-        return "streak" if streaked else "jump"
+        streaked = max(here.coarse.most, here.fine.most) >= _STREAKED
+        return "streak" if streaked or not _witnesses(here, before, after) else "jump"
 
 
 def _witnesses(

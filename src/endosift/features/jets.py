@@ -37,10 +37,10 @@ def jet_statistics(image: Array, mask: Mask | None = None) -> Array:
         7 means and 21 correlations, and how far all edges share one direction.
     """
     frame = masked_frame(image, mask)
-    weights = frame.mask.astype(np.float32)
+    weights: Array = frame.mask.astype(np.float32)
     image = np.where(frame.mask, frame.pixels, 0).astype(np.float32, copy=False)
     image = np.log(np.maximum(image, 0) + np.float32(_TOE))
-    tones = np.sort(image[frame.mask])
+    tones = np.sort(image[frame.mask][::3])
     parts = [tones[(_QUANTILES * tones.size).astype(int)], [tones.std()]]
     image = fill_outside(image, frame.mask)
     for _ in range(_OCTAVES):
@@ -59,21 +59,22 @@ def fill_outside(image: Array, mask: Mask) -> Array:
     return np.where(mask, image, nearby + mean)
 
 
-def _blur(image: Array, sigma: int) -> Array:
-    return cv2.GaussianBlur(image, (6 * sigma + 1, 6 * sigma + 1), sigma)
+def _blur(image: Array, sigma: int, out: Array | None = None) -> Array:
+    return cv2.GaussianBlur(image, (6 * sigma + 1, 6 * sigma + 1), sigma, out)
 
 
 def _octave(image: Array, weights: Array) -> list[Array]:
     smooth = _blur(image, 1)
     planes = np.empty((_N_MEASURES, *image.shape), np.float32)
-    _differentiate(cv2.copyMakeBorder(smooth, 1, 1, 1, 1, cv2.BORDER_REFLECT_101), planes)
+    _differentiate(cv2.copyMakeBorder(smooth, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), planes)
     for plane in planes[4:]:
-        plane[:] = _blur(plane, 3)
-    measures, weights = planes.reshape(_N_MEASURES, -1), weights.ravel() / weights.sum()
-    energy, cosine, sine = measures[4:] @ weights
+        _blur(plane, 3, out=plane)
+    measures, weights = planes.reshape(_N_MEASURES, -1), weights / weights.sum()
+    energy, cosine, sine = measures[4:] @ weights.ravel()
     _normalise(measures, smooth.ravel())
     np.log(measures[4], out=measures[4])
-    means, covariance = _moments(measures, weights)
+    means, covariance = measures @ weights.ravel(), np.zeros((_N_MEASURES, _N_MEASURES))
+    _add_products(planes, means, weights, np.empty_like(planes[:, 0]), covariance)
     deviations = np.sqrt(covariance.diagonal() + 1e-5)
     correlations = covariance / np.outer(deviations, deviations)
     return [means, correlations[_PAIRS], np.array([np.hypot(cosine, sine) / energy])]
@@ -81,19 +82,30 @@ def _octave(image: Array, weights: Array) -> list[Array]:
 
 @fast_kernel
 def _differentiate(padded: Array, planes: Array) -> None:
-    """Slope, Laplacian, elongation, elongation along the slope, energy, and the edge's axis."""
-    half, two, tiny = np.float32(0.5), np.float32(2), np.float32(1e-10)
+    """Slope, Laplacian, elongation, elongation along the slope, energy, and the edge's axis.
+
+    The stencils are those whose leading error is the same in every direction.
+    """
+    half, two, four, tiny = np.float32(0.5), np.float32(2), np.float32(4), np.float32(1e-10)
+    sixth = np.float32(1 / 6)
     for y in range(planes.shape[1]):
-        above, row, below = padded[y], padded[y + 1], padded[y + 2]
+        top, above, row = padded[y], padded[y + 1], padded[y + 2]
+        below, bottom = padded[y + 3], padded[y + 4]
         for x in range(planes.shape[2]):
-            dx, dy = row[x + 2] - row[x], below[x + 1] - above[x + 1]
-            dxx = row[x + 2] + row[x] - two * row[x + 1]
-            dyy = below[x + 1] + above[x + 1] - two * row[x + 1]
-            plus, cross = dxx - dyy, half * (below[x + 2] + above[x] - below[x] - above[x + 2])
+            nw, north, ne = above[x + 1], above[x + 2], above[x + 3]
+            west, centre, east = row[x + 1], row[x + 2], row[x + 3]
+            sw, south, se = below[x + 1], below[x + 2], below[x + 3]
+            dx = sixth * (four * (east - west) + ne + se - nw - sw)
+            dy = sixth * (four * (south - north) + sw + se - nw - ne)
+            sides, corners = north + south + east + west, nw + ne + sw + se
+            laplacian = sixth * (four * sides + corners - np.float32(20) * centre)
+            far = row[x] + row[x + 4] - top[x + 2] - bottom[x + 2]
+            plus = sixth * (four * (east + west - north - south) + half * far)
+            cross = half * (se + nw - sw - ne)
             slope2, elongation2 = dx * dx + dy * dy + tiny, plus * plus + cross * cross
             # The slope's direction as a doubled angle, on which opposite sides of a ridge agree.
             cosine, sine = (dx * dx - dy * dy) / slope2, two * dx * dy / slope2
-            slope, laplacian = np.sqrt(slope2), dxx + dyy
+            slope = np.sqrt(slope2)
             planes[0, y, x] = slope
             planes[1, y, x] = laplacian
             planes[2, y, x] = np.sqrt(elongation2)
@@ -114,8 +126,19 @@ def _normalise(measures: Array, smooth: Array) -> None:
             measures[plane, i] /= measures[4, i]
 
 
-def _moments(measures: Array, weights: Array) -> tuple[Array, Array]:
-    means = measures @ weights
-    measures -= means[:, None]
-    measures *= np.sqrt(weights)
-    return means, measures @ measures.T
+@fast_kernel
+def _add_products(
+    measures: Array, means: Array, weights: Array, centred: Array, products: Array
+) -> None:
+    """The upper triangle of the weighted covariance, a row of the image at a time."""
+    for y in range(weights.shape[0]):
+        for a in range(_N_MEASURES):
+            mean = means[a]
+            for x in range(weights.shape[1]):
+                centred[a, x] = measures[a, y, x] - mean
+        for a in range(_N_MEASURES):
+            for b in range(a, _N_MEASURES):
+                total = np.float32(0)
+                for x in range(weights.shape[1]):
+                    total += centred[a, x] * centred[b, x] * weights[y, x]
+                products[a, b] += total

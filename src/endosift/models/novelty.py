@@ -15,19 +15,40 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """A frame is novel if `(features - mean) @ whitening` is longer than `limit`."""
+    """A frame is novel if its `distance` from the training frames is over `limit`.
+
+    Attributes
+    ----------
+    mean, stretch : (n_features,) arrays
+        Standardise the features.
+    axes : (n_features, n_axes) array
+        The directions in which training frames vary, each shortened so that what it leaves
+        unexplained is a Mahalanobis distance.
+    """
 
     mean: Array
-    whitening: Array
+    stretch: Array
+    axes: Array
     limit: Array
 
     def embed(self, features: Array) -> Array:
         """Features in a space where distances can be compared."""
-        embedded: Array = (features - self.mean) @ self.whitening
+        embedded: Array = (features - self.mean) * self.stretch
         return embedded
 
+    def distance(self, features: Array) -> Array:
+        """The squared Mahalanobis distance over the plain one.
+
+        The division spares frames that only go far in a familiar direction, as saturated ones do.
+        """
+        points = self.embed(features).astype(np.float64)
+        squared = np.square(points).sum(axis=-1)
+        unexplained = squared - np.square(points @ self.axes).sum(axis=-1)
+        distance: Array = unexplained / np.sqrt(squared + 1e-12)
+        return distance
+
     def is_novel(self, features: Array) -> Array:
-        novel: Array = np.linalg.norm(self.embed(features), axis=-1) > self.limit[0]
+        novel: Array = self.distance(features) > self.limit[0]
         return novel
 
     def arrays(self) -> dict[str, Array]:
@@ -36,5 +57,9 @@ class Novelty:
     @classmethod
     def read(cls, container: Container) -> Self:
         mean = container.array("novelty/mean", np.float32, (None,))
-        whitening = container.array("novelty/whitening", np.float32, (len(mean), None))
-        return cls(mean, whitening, container.array("novelty/limit", np.float32, (1,)))
+        return cls(
+            mean,
+            container.array("novelty/stretch", np.float32, mean.shape),
+            container.array("novelty/axes", np.float64, (len(mean), None)),
+            container.array("novelty/limit", np.float64, (1,)),
+        )

@@ -86,7 +86,8 @@ class TissueModel:
     def evidence(self, frame: View | Array, tissue: str | None = None) -> Evidence:
         """The grounds for calling a frame `tissue`, by default its most probable class."""
         view = self.encoder.framed(_as_view(frame))
-        vector = self.encoder.encode(view)
+        encode = self.encoder.encoder_of_parts(view)
+        vector = encode(view)
         label = int(self.classifier.probabilities(vector).argmax())
         if tissue is not None:
             if tissue not in self.classes:
@@ -94,7 +95,7 @@ class TissueModel:
             label = self.classes.index(tissue)
 
         def support(part: View) -> float:
-            scores = self.classifier.scores(self.encoder.encode(part)[None])[0]
+            scores = self.classifier.scores(encode(part)[None])[0]
             return float(scores[label] - np.delete(scores, label).mean())
 
         # True cores cannot be masked by region.

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from endosift import features
-from endosift._types import Array
+from endosift._types import Array, Mask
 from endosift.errors import InputError
+from endosift.features.backbone import SIDE, Window, load_backbone
+from endosift.features.backbone_weights import Pin, pin_weights
+from endosift.features.jets import jet_statistics
+from endosift.geometry.resizing import resize
 from endosift.geometry.view import View
 from endosift.models.classifiers import ClassifierName
 from endosift.models.scale import Scale, framed
@@ -24,11 +29,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """A method's features at one scale. Its class attributes are the method's defaults."""
+    """A method's features at one scale. Its class attributes are the method's defaults.
+
+    Training fields larger than `diameter` are shrunk to it. `novel_share` of new patients' frames
+    may be taken for novel: the more, the fewer foreign frames pass.
+    """
 
     diameter: ClassVar[float | None] = None
     classifier: ClassVar[ClassifierName] = "svm"
     standardise: ClassVar[bool] = True
+    novel_share: ClassVar[float] = 0.08
 
     recipe: TissueRecipe
     scale: Scale
@@ -42,6 +52,10 @@ class Encoder:
     def encode(self, view: View) -> Array:
         """The vector of a frame that is already framed."""
         raise NotImplementedError
+
+    def encoder_of_parts(self, view: View) -> Callable[[View], Array]:
+        """What gives the vector of a part of this frame's field."""
+        return self.encode
 
     def arrays(self) -> dict[str, Array]:
         return {}
@@ -59,16 +73,77 @@ class Encoder:
         return cls(recipe, scale)
 
 
+@dataclass(frozen=True, eq=False)
 class DefaultEncoder(Encoder):
-    """LBP on a pyramid."""
+    """Statistics of local shape. Training also describes `n_variants` changed copies of a frame."""
 
-    diameter = 256.0
-    classifier = "logistic"
+    diameter = 200.0
+    classifier = "lda"
+    shrinkage: ClassVar[float] = 0.1
+
+    n_variants: int = 0
 
     def encode(self, view: View) -> Array:
-        factor = self.scale.factor(view)
-        levels = (view.scaled(factor / 2**level) for level in range(3))
-        return np.concatenate([features.lbp(i, n_points=8, radius=1, mask=m) for i, m in levels])
+        return self.describe(*self.image(view))
+
+    def image(self, view: View) -> tuple[Array, Mask]:
+        """A frame that is already framed, at the model's scale."""
+        return view.scaled(self.scale.factor(view))
+
+    def describe(self, image: Array, mask: Mask) -> Array:
+        return jet_statistics(image, mask)
+
+    @classmethod
+    def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
+        return cls(recipe, scale, n_variants=2)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DeepEncoder(DefaultEncoder):
+    """A pretrained network's features, then the default ones, which steady it under rotation."""
+
+    shrinkage = 1.0
+    novel_share = 0.03
+
+    pin: Pin
+
+    def describe(self, image: Array, mask: Mask) -> Array:
+        maps, window = self._maps(image, mask)
+        return np.concatenate([window.pool(maps, mask), jet_statistics(image, mask)])
+
+    def encoder_of_parts(self, view: View) -> Callable[[View], Array]:
+        """The network runs once, and a part pools only its own places."""
+        image, mask = self.image(view)
+        maps, window = self._maps(image, mask)
+
+        def encode(part: View) -> Array:
+            keep = np.zeros(view.field.shape, np.uint8)
+            keep[part.field.box] = part.field.byte_mask
+            inside = resize(keep[view.field.box], self.scale.factor(view)) > 254.5
+            return np.concatenate([window.pool(maps, inside), jet_statistics(image, inside)])
+
+        return encode
+
+    def meta(self) -> dict[str, Any]:
+        return {"backbone": self.pin}
+
+    @classmethod
+    def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
+        pin = pin_weights(recipe.backbone)
+        load_backbone(pin)
+        return cls(replace(recipe, backbone=pin.name or "local"), scale, n_variants=2, pin=pin)
+
+    @classmethod
+    def read(cls, container: Container, recipe: TissueRecipe, scale: Scale) -> Self:
+        pin = container.settings(Pin, "backbone")
+        load_backbone(pin)
+        return cls(recipe, scale, pin=pin)
+
+    def _maps(self, image: Array, mask: Mask) -> tuple[list[Array], Window]:
+        # The window of a typical training field fills the network's input, whatever its shape.
+        size = self.scale.size
+        extent = self.scale.diameter * (max(size) / max(1, min(size)) if size else math.sqrt(0.75))
+        return load_backbone(self.pin).maps(image, mask, SIDE / extent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +214,7 @@ class CodingEncoder(Encoder):
 
 ENCODERS: dict[str, type[Encoder]] = {
     "default": DefaultEncoder,
+    "deep": DeepEncoder,
     **dict.fromkeys(CODERS, CodingEncoder),
     **dict.fromkeys(TEXTURES, TextureEncoder),
 }

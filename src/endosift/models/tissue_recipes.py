@@ -44,8 +44,8 @@ class TissueRecipe(Checked):
     classifier : {"svm", "rbf", "forest", "lda", "logistic"}, optional
         By default the method's own.
     diameter : float, optional
-        The size in pixels to which the training field is resized. By default the method's own;
-        for the papers' methods, that of the training frames.
+        The size in pixels to which the training field is resized. By default that of the training
+        frames, and for `default` and `deep` at most 200.
     prune : str, optional
         Reject frames of low entropy: under a percentile of the training frames ("10%", or any
         number above 8), or under a number of bits ("4.05").
@@ -54,7 +54,7 @@ class TissueRecipe(Checked):
     square, contrast
         Use only the inscribed square; stretch by one map per recording.
     backbone : str
-        For `deep`, a model name or a local folder.
+        For `deep`, a model name or a local folder. A model stores "local" in place of a folder.
     atlas : bool
         Store small pictures of training frames, to show beside verdicts.
     """

@@ -1,20 +1,20 @@
 """Fitting classifiers with scikit-learn, and turning them into plain arrays."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from endosift._types import Array
+from endosift._types import Array, Mask
 from endosift.models.classifiers import Classifier, ClassifierName, Linear, RadialBasis
 
 N_TREES = 200
 
 _STRENGTHS: dict[str, tuple[float, ...]] = {"svm": (0.1, 1, 10), "logistic": (0.001, 0.01, 0.1, 1)}
 _UNCALIBRATED = np.ones(1)
-_N_INNER_FOLDS = 4
 
 
 def fit_classifier(
@@ -57,26 +57,36 @@ def fit_calibrated(
     Returns the classifier and those held-out probabilities, which are NaN for frames whose patient
     cannot be held out without losing a class.
     """
-    options: dict[str, Any] = {"standardise": standardise, "seed": seed}
+
+    def fit(strength: float, train: Mask) -> Classifier:
+        options: dict[str, Any] = {"standardise": standardise, "strength": strength, "seed": seed}
+        return fit_classifier(name, features[train], labels[train], **options)
+
+    fits = [partial(fit, strength) for strength in _STRENGTHS.get(name, (1.0,))]
+    return best_calibrated(fits, features, labels, patients)
+
+
+def best_calibrated(
+    fits: Sequence[Callable[[Mask], Classifier]], features: Array, labels: Array, patients: Array
+) -> tuple[Classifier, Array]:
+    """As `fit_calibrated`, among ways to fit the frames that a mask marks. Ties go to the last."""
     trials = []
-    for strength in _STRENGTHS.get(name, (1.0,)):
+    for fit in reversed(fits):
         scores = np.full((len(labels), labels.max() + 1), np.nan)
-        for held_out in _inner_folds(labels, patients):
-            fitted = fit_classifier(
-                name, features[~held_out], labels[~held_out], strength=strength, **options
-            )
-            scores[held_out] = fitted.scores(features[held_out])
-        trials.append((*_calibrate(scores, labels), strength, scores))
-    _, sharpness, strength, scores = min(trials, key=lambda trial: (trial[0], -trial[2]))
-    classifier = fit_classifier(name, features, labels, strength=strength, **options)
+        for held_out in inner_folds(labels, patients):
+            scores[held_out] = fit(~held_out).scores(features[held_out])
+        trials.append((*_calibrate(scores, labels), fit, scores))
+    _, sharpness, fit, scores = min(trials, key=lambda trial: trial[0])
+    classifier = fit(np.ones(len(labels), bool))
     odds = np.exp(sharpness * (scores - scores.max(axis=1, keepdims=True)))
     return replace(classifier, sharpness=np.array([sharpness])), odds / odds.sum(1, keepdims=True)
 
 
-def _inner_folds(labels: Array, patients: Array) -> Iterator[Array]:
+def inner_folds(labels: Array, patients: Array, n_folds: int = 4) -> Iterator[Mask]:
+    """Groups of patients that can be held out without losing a class."""
     from endosift.training.folds import deal_patients
 
-    folds = deal_patients(labels, patients, _N_INNER_FOLDS)
+    folds = deal_patients(labels, patients, n_folds)
     for fold in np.unique(folds):
         if len(np.unique(labels[folds != fold])) == labels.max() + 1:
             yield folds == fold

@@ -9,14 +9,16 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
+from endosift.models.classifiers import Classifier
 from endosift.models.evidence import Atlas, atlas_picture
-from endosift.models.novelty import Novelty
 from endosift.models.tissue import TissueModel
-from endosift.models.tissue_encoders import Encoder
+from endosift.models.tissue_encoders import DefaultEncoder, Encoder
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.training.classifiers import fit_calibrated
+from endosift.training.classifiers import best_calibrated, fit_calibrated
 from endosift.training.dataset import Dataset, Source, column
+from endosift.training.tissue_discriminant import fit_discriminant
 from endosift.training.tissue_frames import TissueFrames, encode_frames, fit_encoders
+from endosift.training.tissue_novelty import fit_novelty
 
 _SHARE_UNCERTAIN = 0.25
 _ATLAS_SIZE = 600
@@ -46,18 +48,24 @@ def fit_tissue(encoder: Encoder, frames: TissueFrames, train: Mask) -> TissueMod
         train = train & (frames.entropies >= least_entropy)
         if lost := sorted(set(classes) - set(names[train])):
             raise InputError(f"pruning leaves no frame of '{lost[0]}'. Lower --prune.")
-    features, labels = frames.features[encoder][train], np.searchsorted(classes, names[train])
-    classifier, held_out = fit_calibrated(
-        recipe.classifier or encoder.classifier,
-        features,
-        labels,
-        column(frames.tags, "patient")[train],
-        standardise=encoder.standardise,
-        seed=recipe.seed,
-    )
-    novelty = _fit_novelty(features)
+    views = frames.views[encoder] if train.all() else frames.views[encoder][train]
+    labels, patients = np.searchsorted(classes, names[train]), column(frames.tags, "patient")[train]
+    classifier, held_out = _fit_classifier(encoder, views, labels, patients)
+    novelty = fit_novelty(views[:, 0], labels, patients, encoder.novel_share, recipe.seed)
     return TissueModel(
         encoder, classes, classifier, novelty, _least_confidence(held_out), least_entropy
+    )
+
+
+def _fit_classifier(
+    encoder: Encoder, views: Array, labels: Array, patients: Array
+) -> tuple[Classifier, Array]:
+    name, features = encoder.recipe.classifier or encoder.classifier, views[:, 0]
+    if name == "lda" and isinstance(encoder, DefaultEncoder):
+        fit = partial(fit_discriminant, views, labels, patients, encoder.shrinkage)
+        return best_calibrated([fit], features, labels, patients)
+    return fit_calibrated(
+        name, features, labels, patients, standardise=encoder.standardise, seed=encoder.recipe.seed
     )
 
 
@@ -79,13 +87,6 @@ def _least_confidence(held_out: Array) -> float:
     confidences = held_out.max(axis=1)
     confidences = confidences[~np.isnan(confidences)]
     return min(0.9, float(np.quantile(confidences, _SHARE_UNCERTAIN))) if confidences.size else 0.7
-
-
-def _fit_novelty(features: Array) -> Novelty:
-    mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-6
-    lengths = np.linalg.norm((features - mean) / spread, axis=1)
-    limit = np.array([1.2 * np.quantile(lengths, 0.99)], np.float32)
-    return Novelty(mean, np.diag(1 / spread).astype(np.float32), limit)
 
 
 def _atlas(dataset: Dataset, model: TissueModel, frames: TissueFrames) -> Atlas:

@@ -10,13 +10,15 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.models.scale import Scale
+from endosift.geometry.view import View
+from endosift.models.scale import Geometry, Scale
 from endosift.models.tissue import frame_entropy
-from endosift.models.tissue_encoders import ENCODERS, CodingEncoder, Encoder
+from endosift.models.tissue_encoders import ENCODERS, CodingEncoder, DefaultEncoder, Encoder
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageModel
 from endosift.training.dataset import Dataset, Source, Tag
 from endosift.training.leaks import fingerprint
+from endosift.training.tissue_variants import variants
 
 N_DESCRIPTORS = 100_000
 
@@ -27,18 +29,24 @@ _SAMPLED_SOURCES = 1000
 class TissueFrames:
     """Labelled frames, with a table of features and the seconds a frame took for each encoder.
 
+    `views` holds each frame's features and then its variants', as (frames, views, features).
     `kept` marks the frames that triage keeps, and `guessed` those whose scale an encoder could
     only guess. `n_unlit` frames were labelled but black, and are left out.
     """
 
     tags: list[Tag]
-    features: dict[Encoder, Array]
+    views: dict[Encoder, Array]
     seconds: dict[Encoder, float]
     guessed: dict[Encoder, Mask]
     entropies: Array
     kept: Mask
     fingerprints: list[Array | None]
     n_unlit: int
+
+    @property
+    def features(self) -> dict[Encoder, Array]:
+        """Those of the frames as they are."""
+        return {encoder: views[:, 0] for encoder, views in self.views.items()}
 
 
 class _Row(NamedTuple):
@@ -62,11 +70,10 @@ def fit_encoders(
     made: dict[tuple[TissueRecipe, Scale], Encoder] = {}
 
     def create(recipe: TissueRecipe, patients: set[str]) -> Encoder:
-        kind = ENCODERS[recipe.method]
         geometries = [geometry for own, geometry in survey if own & patients]
-        scale = Scale.fit(geometries or [survey[0][1]], recipe.diameter or kind.diameter)
+        scale = _scale(recipe, geometries or [survey[0][1]])
         if (recipe, scale) not in made:
-            made[recipe, scale] = kind.create(recipe, scale)
+            made[recipe, scale] = ENCODERS[recipe.method].create(recipe, scale)
         return made[recipe, scale]
 
     codebooks = _Codebooks(dataset)
@@ -74,6 +81,15 @@ def fit_encoders(
         [codebooks.supply(create(recipe, patients), patients) for patients in training_patients]
         for recipe in recipes
     ]
+
+
+def _scale(recipe: TissueRecipe, geometries: Sequence[Geometry]) -> Scale:
+    largest = ENCODERS[recipe.method].diameter
+    if largest is None:
+        return Scale.fit(geometries, recipe.diameter)
+    scale = Scale.fit(geometries, recipe.diameter or min(largest, Scale.fit(geometries).diameter))
+    # These encoders have no use for the pitch, and folds that differ only in it can share features.
+    return replace(scale, pitch=1.0)
 
 
 def encode_frames(
@@ -106,15 +122,27 @@ def _encode(
         if (view := linked.step.view) is None:
             yield None
             continue
-        verdict = triage and triage.judge(linked.here, linked.before, linked.after)
+        verdict = triage.judge(linked.here, linked.before, linked.after) if triage else None
         kept = verdict is None or verdict.quality == "informative"
         vectors, clock = [], [time.perf_counter()]
         for encoder in encoders:
             vectors.append(encoder(view))
             clock.append(time.perf_counter())
+        vectors = [
+            np.array([vector, *_of_variants(encoder, view, tag)], np.float32)
+            for encoder, vector in zip(encoders, vectors, strict=True)
+        ]
         guessed = [encoder.scale.is_guessed(view) for encoder in encoders]
         mark = fingerprint(view) if triage is not None and kept else None
         yield _Row(tag, vectors, np.diff(clock).tolist(), guessed, frame_entropy(view), kept, mark)
+
+
+def _of_variants(encoder: Encoder, view: View, tag: Tag) -> list[Array]:
+    if not isinstance(encoder, DefaultEncoder) or not encoder.n_variants:
+        return []
+    rng = np.random.default_rng([encoder.recipe.seed, tag.digest])
+    changed = variants(*encoder.image(encoder.framed(view)), encoder.n_variants, rng)
+    return [encoder.describe(image, mask) for image, mask in changed]
 
 
 class _Codebooks:

@@ -1,0 +1,132 @@
+"""Print a tissue method's robustness, abstention and novelty on patients it was not trained on.
+
+    python benchmarks/tissue_checks.py default [--every N]
+
+Reads the `oesophagus` and `histology` folders of $ENDOSIFT_DATA, and uses their folds.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from endosift.geometry.field import disc_mask
+from endosift.geometry.finding import find_field
+from endosift.geometry.view import View
+from endosift.io.labels import read_labels
+from endosift.models.tissue_recipes import TissueRecipe
+from endosift.pipeline.parallel import Workers
+from endosift.training.dataset import Dataset, column
+from endosift.training.tissue import fit_tissue
+from endosift.training.tissue_frames import encode_frames, fit_encoders
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from frame_changes import DISC_CHANGES, RECTANGLE_CHANGES
+from tissue_sets import read_stills
+
+N_FOREIGN = 100
+N_RESAMPLES = 2000
+
+
+class Trial:
+    """One set's frames, and for each fold the model of the other folds."""
+
+    def __init__(self, rows, method, every):
+        dataset = Dataset.of(rows, workers=Workers(1))
+        everyone = {row.patient for row in rows}
+        ((self.encoder,),) = fit_encoders(dataset, [TissueRecipe(method)], [everyone])
+        frames = encode_frames(dataset, [self.encoder])
+        self.folds, self.patients = column(frames.tags, "fold"), column(frames.tags, "patient")
+        self.models = {
+            fold: fit_tissue(self.encoder, frames, self.folds != fold) for fold in set(self.folds)
+        }
+        self.labels, self.features = column(frames.tags, "label"), frames.features[self.encoder]
+        self.sample = np.arange(0, len(frames.tags), every)
+        self.stills = read_stills(dataset.sources[frames.tags[n].source] for n in self.sample)
+
+    def encode(self, stills):
+        return np.array([self.encoder(View(pixels, find_field([pixels]))) for pixels in stills])
+
+    def judge(self, features, folds):
+        """Each frame's class, confidence, and whether it is unconfident and novel."""
+        verdicts = []
+        for vector, fold in zip(features, folds, strict=True):
+            model = self.models[fold]
+            odds = model.classifier.probabilities(vector)
+            doubts = odds.max() < model.least_confidence, model.novelty.is_novel(vector)
+            verdicts.append((model.classes[odds.argmax()], odds.max(), *doubts))
+        return map(np.array, zip(*verdicts, strict=True))
+
+
+def share(marks, patients):
+    """A percentage, with the 95% interval from resampling patients."""
+    own = np.unique(patients, return_inverse=True)[1]
+    hits, counts = np.bincount(own, marks), np.bincount(own)
+    draws = np.random.default_rng(0).integers(len(counts), size=(N_RESAMPLES, len(counts)))
+    low, high = np.percentile(100 * hits[draws].sum(1) / counts[draws].sum(1), [2.5, 97.5])
+    return f"{100 * np.mean(marks):.1f} ({low:.1f}-{high:.1f}) of {len(marks)}"
+
+
+def robustness(trial, changes):
+    folds, rng = trial.folds[trial.sample], np.random.default_rng(0)
+    before, *_ = trial.judge(trial.features[trial.sample], folds)
+    for change in changes:
+        after, *_ = trial.judge(trial.encode(change(each, rng) for each in trial.stills), folds)
+        yield f"same class, {change.__name__}", share(after == before, trial.patients[trial.sample])
+
+
+def abstention(trial):
+    found, confidence, unconfident, novel = trial.judge(trial.features, trial.folds)
+    wrong, kept = found != trial.labels, ~(unconfident | novel)
+    surest = confidence >= np.quantile(confidence, 0.3)
+    yield "error, all frames", share(wrong, trial.patients)
+    yield "error, the surest 70%", share(wrong[surest], trial.patients[surest])
+    yield "not uncertain", share(kept, trial.patients)
+    yield "error, not uncertain", share(wrong[kept], trial.patients[kept])
+    yield "novel, unseen patients", share(novel, trial.patients)
+    worst = max(novel[trial.patients == name].mean() for name in set(trial.patients))
+    yield "novel, the worst patient", f"{100 * worst:.1f}"
+
+
+def novelty(trial, rows):
+    """Foreign frames cut to the shape of the model's own, so that only their texture can tell."""
+    rows = rows[:: len(rows) // N_FOREIGN]
+    height, width = trial.stills[0].shape
+    field = find_field(trial.stills[:1])
+    mask = field.kind == "rectangle" or disc_mask(
+        (height, width), *field.centre, field.diameter / 2
+    )
+    middles = (each[40:-40, 40:-40] if len(each) > height else each for each in read_stills(rows))
+    stills = (cv2.resize(each, (width, height), interpolation=cv2.INTER_CUBIC) for each in middles)
+    folds = np.resize(sorted(trial.models), len(rows))
+    *_, unconfident, novel = trial.judge(trial.encode(each * mask for each in stills), folds)
+    patients = [row.patient for row in rows]
+    yield "novel, the other set in this shape", share(novel, patients)
+    yield "uncertain, the other set in this shape", share(novel | unconfident, patients)
+    model = trial.models[folds[0]]
+    as_they_are = [model.predict(each).is_novel for each in read_stills(rows)]
+    yield "novel, the other set as it is", share(as_they_are, patients)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("method")
+    parser.add_argument("--every", type=int, default=1, help="change one frame in so many")
+    arguments = parser.parse_args()
+    data = Path(os.environ["ENDOSIFT_DATA"])
+    rows = {name: read_labels(data / name / "labels.csv") for name in ("oesophagus", "histology")}
+    for name, other, changes in (
+        ("oesophagus", "histology", DISC_CHANGES),
+        ("histology", "oesophagus", RECTANGLE_CHANGES),
+    ):
+        trial = Trial(rows[name], arguments.method, arguments.every)
+        for checks in (robustness(trial, changes), abstention(trial), novelty(trial, rows[other])):
+            for what, figure in checks:
+                print(f"{name:11} {what:40} {figure}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Changes to a frame that leave its tissue the same, from which training learns what to ignore."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from endosift._types import Array, Mask
+from endosift.features.jets import fill_outside
+
+_BLURS = (0.5, 1.2)
+_ZOOMS = (1.0, 1.25)
+_LARGEST_SHIFT = 0.2
+
+
+def variants(
+    image: Array, mask: Mask, count: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, Mask]]:
+    """Turned and mirrored copies of a stretched image: by turns blurred, and moved and enlarged."""
+    image = fill_outside(image, mask)
+    for number in range(count):
+        if number % 2 == 0:
+            blurred = cv2.GaussianBlur(image, (0, 0), rng.uniform(*_BLURS))
+            changed, inside = _turned(blurred, mask, 1.0, np.zeros(2), rng)
+        else:
+            shift = rng.uniform(-1, 1, 2) * _LARGEST_SHIFT * min(mask.shape)
+            changed, inside = _turned(image, mask, rng.uniform(*_ZOOMS), shift, rng)
+            inside &= mask
+        yield (_stretched(changed, inside), inside) if inside.any() else (image, mask)
+
+
+def _turned(
+    image: Array, mask: Mask, zoom: float, shift: Array, rng: np.random.Generator
+) -> tuple[Array, Mask]:
+    height, width = mask.shape
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), rng.uniform(0, 360), zoom)
+    matrix[:, 2] += shift
+    if rng.random() < 0.5:
+        matrix[0] = [0, 0, width - 1] - matrix[0]
+    inside = cv2.warpAffine(mask.astype(np.float32), matrix, (width, height)) > 0.99
+    turned = cv2.warpAffine(
+        image, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
+    return turned, inside
+
+
+def _stretched(image: Array, mask: Mask) -> Array:
+    low, high = np.percentile(image[mask], [0.5, 99.5]).astype(np.float32)
+    stretched: Array = np.clip((image - low) / max(high - low, np.float32(1e-3)), 0, 1) * mask
+    return stretched

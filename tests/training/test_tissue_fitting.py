@@ -1,0 +1,96 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import mahalanobis
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from endosift.geometry.field import disc_mask
+from endosift.training.tissue_discriminant import fit_discriminant, frame_weights
+from endosift.training.tissue_novelty import fit_novelty
+from endosift.training.tissue_variants import variants
+
+
+def fit_all(views, labels, shrinkage=0.0):
+    return fit_discriminant(views, labels, labels, shrinkage, np.ones(len(labels), bool))
+
+
+def test_without_variants_or_shrinkage_it_is_plain_lda():
+    rng, labels = np.random.default_rng(0), np.arange(2400) % 3
+    features = (rng.normal(size=(2400, 5)) + np.eye(3, 5)[labels]) @ rng.normal(size=(5, 5)) + 7
+    expected = LinearDiscriminantAnalysis(solver="lsqr").fit(features, labels)
+    ours = fit_all(features[:, None], labels).probabilities(features)
+    np.testing.assert_allclose(ours, expected.predict_proba(features), atol=2e-3)
+
+
+def test_a_feature_on_which_variants_disagree_counts_less():
+    rng, labels = np.random.default_rng(0), np.arange(2000) % 2
+    views = np.repeat(rng.normal(size=(2000, 1, 2)) + labels[:, None, None], 3, axis=1)
+    views[:, :, 1] += [-1, 0, 1]
+    steady, unsteady = fit_all(views, labels).weights[:, 1]
+    assert unsteady / steady == pytest.approx(1 / (1 + 6 * 2 / 3), abs=0.04)
+
+
+def test_frames_outside_the_training_mask_have_no_effect():
+    rng, labels, train = np.random.default_rng(0), np.arange(60) % 2, np.arange(60) < 40
+    views = rng.normal(size=(60, 3, 4))
+    expected = fit_all(views[train], labels[train], 0.1)
+    views[~train] = np.nan
+    ours = fit_discriminant(views, labels, labels, 0.1, train)
+    np.testing.assert_allclose(ours.weights, expected.weights)
+
+
+def test_classes_count_alike_and_patients_by_the_root_of_their_frames():
+    patients = np.repeat(["a", "b", "c"], [100, 25, 4])
+    weights = frame_weights((patients == "c").astype(int), patients)
+    totals = [weights[patients == name].sum() for name in "abc"]
+    np.testing.assert_allclose(totals, [1 / 3, 1 / 6, 1 / 2])
+
+
+def test_constant_features_and_single_frames_can_be_fitted():
+    views, labels = np.array([[[0.0, 5]], [[1, 5]]], np.float32), np.arange(2)
+    assert list(fit_all(views, labels, 0.1).scores(views[:, 0]).argmax(axis=1)) == [0, 1]
+    assert not fit_novelty(views[:, 0], labels, labels).is_novel(views[:, 0]).any()
+
+
+def test_fitting_makes_no_copy_of_a_large_set():
+    views = np.random.default_rng(0).random((30_000, 3, 124), np.float32)
+    tracemalloc.start()
+    fit_all(views, np.arange(30_000) % 4, 0.1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < views.nbytes / 2
+
+
+def cohort_features(rng, mixing, n_patients):
+    patients = np.repeat(np.arange(n_patients), 50)
+    latent = rng.normal(size=(len(patients), 4)) + rng.normal(size=(n_patients, 4))[patients]
+    features = latent @ mixing + rng.normal(0, 0.1, (len(patients), 20))
+    return features.astype(np.float32), patients
+
+
+def test_novelty_spares_new_patients_and_flags_broken_correlations():
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(4, 20))
+    features, patients = cohort_features(rng, mixing, 12)
+    novelty = fit_novelty(features, patients % 2, patients)
+    others, _ = cohort_features(rng, mixing, 40)
+    assert novelty.is_novel(others).mean() < 0.15
+    assert novelty.is_novel(rng.permuted(others, axis=0)).mean() > 0.99
+
+    points = novelty.embed(features).astype(float)
+    precision = np.linalg.inv(np.cov(points.T, bias=True) + 0.003 * np.eye(20))
+    point = novelty.embed(others[0])
+    expected = 0.003 * mahalanobis(point, 0 * point, precision) ** 2 / np.linalg.norm(point)
+    assert novelty.distance(others[0]) == pytest.approx(expected, rel=1e-3)
+
+
+def test_variants_are_stretched_seeded_and_drawn_only_from_the_field():
+    mask = disc_mask((90, 100), 50, 45, 44)
+    image = np.random.default_rng(0).random(mask.shape, np.float32)
+    clean = list(variants(image * mask, mask, 4, np.random.default_rng(1)))
+    spoiled = variants(np.where(mask, image, np.float32(9)), mask, 4, np.random.default_rng(1))
+    for (variant, inside), (again, _) in zip(clean, spoiled, strict=True):
+        np.testing.assert_array_equal(variant, again)
+        assert (variant.min(), variant.max()) == (0, 1) and not variant[~inside].any()
+        assert inside.sum() > 0.6 * mask.sum()

@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
+from numpy.typing import DTypeLike
 
+from endosift._types import Array
 from endosift.notices import announce_compile
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -41,3 +45,21 @@ def kernel(function: _Function) -> _Function:
 def fast_kernel(function: _Function) -> _Function:
     """Compile a function whose floating-point sums may be reordered."""
     return _compile(function, fastmath=_REORDER)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a function, like a `fast_kernel`, into each kernel that calls it.
+
+    A plain call passes seven or more words for each array and counts references atomically,
+    which costs more than the arithmetic on a handful of values. The function cannot allocate or
+    return arrays. Numba renews a kernel's cache only when the kernel's own file changes.
+    """
+    options = {"fastmath": _REORDER, "error_model": "numpy", "forceinline": True, "_nrt": False}
+    return cast(_Function, register_jitable(**options)(function))
+
+
+def read_only(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """Give an array the one layout that kernels are compiled for, copying only if need be."""
+    view: Array = np.require(array, dtype, ("C", "A")).view()
+    view.flags.writeable = False
+    return view

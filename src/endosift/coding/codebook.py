@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from endosift._jit import read_only
 from endosift._types import Array
 from endosift.errors import InputError
-from endosift.features.frame import check_count, read_only
+from endosift.features.frame import check_count
 
 if TYPE_CHECKING:
     from endosift.io.container import Container

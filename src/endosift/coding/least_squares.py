@@ -6,9 +6,9 @@ diagonal `factor` holds L; `terms` holds, for each row, 1 / D, inverse(L) 1 and 
 
 import numpy as np
 
+from endosift._jit import inlined
 from endosift._types import Array
 from endosift.coding.search import squared_distance
-from endosift.features._inline import inlined
 
 
 def workspace(size: int) -> tuple[Array, Array]:

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from endosift._jit import kernel
+from endosift._jit import inlined, kernel
 from endosift._types import Array
 from endosift.coding.codebook import BLOCK, Codebook
 from endosift.coding.selection import PADDING, keep_least, kth_least
 from endosift.errors import InputError
-from endosift.features._inline import inlined
 from endosift.features._lanes import WIDTH, load, minimum, spread, store
 
 _CHUNK = 384

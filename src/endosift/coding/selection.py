@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from endosift._jit import inlined
 from endosift._types import Array
-from endosift.features._inline import inlined
 from endosift.features._lanes import WIDTH, if_less, least, load, load_one, minimum, spread, store
 
 #: Lists need this much room after their last value.

@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from endosift._jit import kernel
+from endosift._jit import kernel, read_only
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 
@@ -54,13 +54,6 @@ def masked_frame(image: Array, mask: Mask | None) -> MaskedFrame:
     if not np.isfinite(high - low):
         raise InputError("The image has NaN or infinite pixels. Replace them or mask them out.")
     return MaskedFrame(pixels, mask, low, high)
-
-
-def read_only(array: Array, dtype: np.dtype | type) -> Array:
-    """Give an array the one layout that kernels are compiled for, copying only if need be."""
-    view = np.require(array, dtype, ("C", "A")).view()
-    view.flags.writeable = False
-    return view
 
 
 def check_count(name: str, value: int, least: int, most: int | None = None) -> int:

@@ -5,10 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from endosift._jit import kernel
+from endosift._jit import inlined, kernel
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.features._inline import inlined
 from endosift.features.frame import EPSILON, MaskedFrame, check_count, masked_frame
 from endosift.features.histogram import histogram
 from endosift.features.patches import cut_patches, unit_rows, usable_patches

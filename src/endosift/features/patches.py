@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from endosift._jit import kernel
+from endosift._jit import inlined, kernel
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.features._inline import inlined
 from endosift.features.frame import EPSILON, MaskedFrame, check_count, masked_frame
 
 

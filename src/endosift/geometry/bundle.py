@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from endosift._jit import read_only
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.geometry.calibration import Response, grey_image, locate_cores, measure_cores
 from endosift.geometry.grid import Grid
 from endosift.geometry.mesh import Mesh
-from endosift.geometry.sampling import Sampler, read_only
+from endosift.geometry.sampling import Sampler
 from endosift.geometry.sectors import Sectors, divide_rings
 from endosift.io.container import load_container, save_container
 

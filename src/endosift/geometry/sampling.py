@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from endosift._jit import kernel
+from endosift._jit import kernel, read_only
 from endosift._types import Array
 from endosift.errors import InputError
 
@@ -50,13 +50,6 @@ class Sampler:
         if len(self._taps) > 1:
             values /= len(self._taps)
         return values
-
-
-def read_only(array: Array) -> Array:
-    """Return a read-only view, so that a kernel compiles once whatever its callers hold."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel

@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,11 +27,15 @@ def is_clutter(name: str) -> bool:
 
 def list_folder(folder: Path) -> list[Path]:
     """Return a folder's files and subfolders in natural order, without clutter."""
+    with reading(folder, "folder"):
+        return in_natural_order(path for path in folder.iterdir() if not is_clutter(path.name))
+
+
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    """Sort by name, with frame2 before frame10 and regardless of case."""
     from natsort import natsorted
 
-    with reading(folder, "folder"):
-        paths = sorted(path for path in folder.iterdir() if not is_clutter(path.name))
-    return natsorted(paths, key=lambda path: path.name.casefold())
+    return natsorted(sorted(paths), key=lambda path: path.name.casefold())
 
 
 def read_head(path: Path, size: int = 256) -> bytes:

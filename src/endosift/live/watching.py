@@ -9,11 +9,9 @@ from pathlib import Path
 from threading import Event
 from time import perf_counter
 
-from natsort import natsorted
-
 from endosift._types import Array
 from endosift.errors import InputError
-from endosift.io.files import is_clutter, reading
+from endosift.io.files import in_natural_order, is_clutter, reading
 from endosift.io.readers import is_recording_file, open_recording
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Arrival, Source
@@ -80,7 +78,7 @@ class WatchedFolder(Source):
         with reading(self._folder, "folder"):
             names = set(os.listdir(self._folder))  # noqa: PTH208 (many times faster)
         new = [self._folder / name for name in names - self._known if not is_clutter(name)]
-        for path in natsorted(new, key=lambda path: path.name.casefold()):
+        for path in in_natural_order(new):
             if is_recording_file(path):
                 self._pending.append(_Pending(path, perf_counter(), was_there))
                 self._pending[-1].quiet_for()

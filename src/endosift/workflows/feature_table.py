@@ -9,6 +9,7 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.errors import InputError, naming
+from endosift.features.glcm import MEASURES
 from endosift.geometry.view import View
 from endosift.io.atomic import check_file
 from endosift.io.discovery import find_recordings, unique_names
@@ -23,7 +24,6 @@ from endosift.pipeline.recordings import Reading
 from endosift.workflows.overwriting import refuse_input
 
 _PLACE = ("recording", "frame", "time", "file", "repeat_of")
-_GLCM_MEASURES = ("contrast", "energy", "homogeneity", "entropy", "maximum", "mean", "deviation")
 
 
 def write_features(
@@ -73,7 +73,7 @@ class _Describer:
             return {"entropy": frame_entropy(view)}
         self._function = self._function or self._at_scale_of(view)
         values = self._function(view)
-        suffixes = _GLCM_MEASURES if self._name == "glcm" else range(len(values))
+        suffixes = MEASURES if self._name == "glcm" else range(len(values))
         return {f"{self._name}_{suffix}": v for suffix, v in zip(suffixes, values, strict=True)}
 
     def _at_scale_of(self, view: View) -> Callable[[View], Array]:

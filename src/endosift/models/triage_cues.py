@@ -86,8 +86,8 @@ class CueDescriber:
         return here.structure
 
     def motion_features(self, here: Description, before: Link | None, after: Link | None) -> Array:
-        """Three cues of the frame itself, then five that are 0 if no neighbour can vouch for it."""
-        own = [here.coarse.most, here.coarse.mean, here.fine.mean]
+        """Two cues of the frame itself, then five that are 0 if no neighbour can vouch for it."""
+        own = [here.coarse.most, (here.coarse.mean + here.fine.mean) / 2]
         witnesses = _witnesses(here, before, after)
         if not witnesses:
             return np.array([*own, 0, 0, 0, 0, 0])

@@ -23,6 +23,8 @@ class Detector:
         residue = rng.uniform(0, 0.04) * self._speckle + rng.uniform(0, 0.04) * self._blotches
         self._pattern = (vignette * (1 + residue) * self._dirt()).astype(np.float32)
         self._shot = float(np.exp(rng.uniform(np.log(0.02), np.log(0.14))))
+        # Wider spots average more cores, which weakens their grain against any glow.
+        self._glow = min(0.4 * optics.pitch / optics.spread, 1)
         self._level = rng.uniform(0.08, 0.22)
 
     def tissue(self, brightness: Array) -> Array:
@@ -45,7 +47,7 @@ class Detector:
             return 0.03 * rng.poisson(rng.uniform(0.05, 1.5), len(self._cores)).astype(np.float32)
         # Out of contact, a trace of the probe's own glow and of distant tissue remains.
         glow = rng.uniform(0, 1) ** 2 * (4 * self._pattern + 0.15 * np.minimum(brightness, 3))
-        grain = self._normal() + rng.uniform(0, 0.7) * self._speckle + glow
+        grain = self._normal() + rng.uniform(0, 0.7) * self._speckle + self._glow * glow
         if kind == "lines":
             grain += self._broken_lines()
         if kind == "hum":

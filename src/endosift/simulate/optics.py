@@ -17,6 +17,8 @@ class Optics:
         Each core's place as x + iy, in diameters from the centre of the disc.
     centres
         The same as (n, 2) of x, y in pixels, where the centre of the first pixel is 0, 0.
+    spread
+        The deviation of a core's Gaussian spot, in pixels.
     """
 
     def __init__(self, size: int, pitch: float, raw: bool, rng: np.random.Generator) -> None:
@@ -31,7 +33,7 @@ class Optics:
         y, x = np.ogrid[:size, :size]
         self.disc = np.hypot(x - centre[0], y - centre[1]) <= diameter / 2
         self._pixels, self._weights = _corners(self.centres, size)
-        self._spread = pitch * (0.21 if raw else 0.33 + 0.55 * rng.random() ** 2.5)
+        self.spread = pitch * (0.21 if raw else 0.33 + 0.55 * rng.random() ** 2.5)
         coverage = self.spots(np.ones(len(self.cores), np.float32))
         self._normaliser = self.disc / np.maximum(coverage, np.float32(1e-6))
 
@@ -39,8 +41,8 @@ class Optics:
         """Draw each core as a Gaussian spot whose peak is about its value."""
         image = np.zeros(self.size**2, np.float32)
         np.add.at(image, self._pixels, (self._weights * values.astype(np.float32)).ravel())
-        area = 2 * np.pi * (self._spread**2 + 1 / 6)
-        return blur(image.reshape(self.size, self.size), self._spread) * float(area)
+        area = 2 * np.pi * (self.spread**2 + 1 / 6)
+        return blur(image.reshape(self.size, self.size), self.spread) * float(area)
 
     def interpolate(self, values: Array) -> Array:
         """Fill the disc smoothly between the cores, as a clinical system does."""

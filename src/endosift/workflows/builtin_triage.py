@@ -40,7 +40,8 @@ _EXPORTS: tuple[tuple[float, int, Literal["mpeg", "mp4", "tif"]], ...] = (
 _SIZES = (160, 256, 256, 320, 384, 448, 576)
 # The classes are fitted with equal weight. Keeping noise costs more than losing the faintest
 # tissue, whereas motion is the rarer class.
-_PRIOR_ODDS = {"noise": 2.0, "motion": 0.55}
+_PRIOR_ODDS = {"noise": 2.0, "motion": 0.45}
+_AS_STILLS = {"informative": 1.0, "motion": 0.16}
 _NO_STREAKS = ("jump", "press")
 
 
@@ -101,11 +102,10 @@ def _link_variants(
 ) -> Iterator[tuple[Link | None, Link | None]]:
     """A frame's links as they are, and now and then as at a recording's end or in a still."""
     yield linked.before, linked.after
-    turn = rng.integers(20)
-    if turn < 2:
-        yield (linked.before, None) if turn else (None, linked.after)
+    if rng.random() < 0.1:
+        yield (linked.before, None) if rng.random() < 0.5 else (None, linked.after)
     # People choose stills, so few of them show motion, and only streaks can give it away.
-    if turn < (4 if truth.quality == "motion" else 10) and truth.kind not in _NO_STREAKS:
+    if rng.random() < _AS_STILLS[truth.quality] and truth.kind not in _NO_STREAKS:
         yield None, None
 
 

@@ -48,7 +48,7 @@ NOISE_MAKERS = {
 def tissue(seed, size=900):
     """Blobs of many sizes, with no direction."""
     rng = np.random.default_rng(seed)
-    layers = [s * cv2.GaussianBlur(rng.standard_normal((size, size)), (0, 0), s) for s in (3, 6, 12)]
+    layers = [s * cv2.GaussianBlur(rng.normal(size=(size, size)), (0, 0), s) for s in (3, 6, 12)]
     return stretched(sum(layers))
 
 

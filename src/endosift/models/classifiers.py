@@ -31,6 +31,8 @@ class Classifier:
         scores = self.scores(np.atleast_2d(features)) * self.sharpness
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         odds /= odds.sum(axis=1, keepdims=True)
+        if np.isnan(odds).any():
+            raise InputError("the model is damaged: its scores overflow.")
         result: Array = odds[0] if features.ndim == 1 else odds
         return result
 

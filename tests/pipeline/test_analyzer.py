@@ -147,6 +147,15 @@ def test_unrelated_images_are_not_taken_for_a_film(tmp_path):
     assert len(endosift.analyze(write_folder(tmp_path / "film", film(8)))) == 8
 
 
+def test_shuffled_views_of_two_places_are_not_taken_for_a_film(tmp_path):
+    frames = film(20, speed=0, seed=1) + film(20, speed=0, seed=2)
+    with_runs = write_folder(tmp_path / "film", frames)
+    assert len(endosift.analyze(with_runs)) == 40
+    np.random.default_rng(0).shuffle(frames)
+    with pytest.raises(InputError, match="--stills"):
+        endosift.analyze(write_folder(tmp_path / "shuffled", frames))
+
+
 def test_two_threads_agree(tissue_model):
     model = endosift.load_model(tissue_model)
     with ThreadPoolExecutor(2) as pool:

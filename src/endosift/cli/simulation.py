@@ -32,7 +32,7 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
     "--tissues",
     callback=_names,
     metavar="A,B",
-    help="Of elastin, nuclei, whorls, mosaic, villi, crypts and vessels.",
+    help="Of elastin, nuclei, whorls, mosaic, villi, stroma, crypts and vessels.",
 )
 @click.option("--noise-share", type=float, help="From 0 to 1.")
 @click.option("--motion-share", type=float, help="From 0 to 1.")

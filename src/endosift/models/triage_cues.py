@@ -79,9 +79,6 @@ class CueDescriber:
             bool(min(earlier.structure.sum(), later.structure.sum()) > _LEAST_STRUCTURE),
         )
 
-    def same_scene(self, link: Link) -> bool:
-        return link.same_scene
-
     def noise_features(self, here: Description) -> Array:
         return here.structure
 

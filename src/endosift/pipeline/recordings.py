@@ -6,20 +6,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from endosift.errors import InputError, naming
+from endosift.errors import naming
 from endosift.geometry.view import Limits, View
 from endosift.io.readers import open_recording
 from endosift.io.recording import Frame, Recording
 from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
-from endosift.models.triage import builtin_triage
-from endosift.models.triage_cues import CueDescriber
 from endosift.pipeline.analyzer import Analyzer, Observer, needs_limits
 from endosift.pipeline.neighbours import Comparer, Linked, Linker
 from endosift.pipeline.results import FrameResult, Results
+from endosift.pipeline.sequence import check_sequence
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.stream import FrameStream
 
@@ -27,8 +26,6 @@ if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
     from endosift.models.tissue import TissueModel
     from endosift.models.triage import TriageModel
-
-_N_PAIRS = 24
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ class Analysis:
     def analyzer(self, recording: Recording, observer: Observer | None = None) -> Analyzer:
         reading = self.reading.completed(recording)
         if recording.path.is_dir() and not reading.settings.stills:
-            _check_sequence(recording, reading)
+            check_sequence(recording, FrameStream(reading.settings, reading.bundle))
         shares_contrast = needs_limits(self.tissue_model, self.triage_model)
         return Analyzer(
             self.tissue_model,
@@ -126,30 +123,3 @@ def analyze(
         results = Results(run(analyzer, recording))
     results.classes = analyzer.classes
     return results
-
-
-def _check_sequence(recording: Recording, reading: Reading) -> None:
-    """Stop if a folder's images, which are about to be taken as a film, look unrelated."""
-    n_pairs = len(recording.files) - 1
-    starts = range(0, n_pairs, 1 + n_pairs // _N_PAIRS)
-    frames = [recording.frame(start + offset) for start in starts for offset in (0, 1)]
-    if len({frame.pixels.shape for frame in frames}) > 1:
-        raise InputError("its images differ in size. If they are unrelated, give --stills.")
-    model, cues = builtin_triage(), CueDescriber()
-    stream = FrameStream(reading.settings, reading.bundle)
-    described: list[Any] = [
-        model.describe(view) if view else None for view in stream.views_of(frames)
-    ]
-    matches = [
-        cues.same_scene(cues.compare(first, second))
-        for first, second in zip(described[::2], described[1::2], strict=True)
-        if all(
-            here is not None and model.judge(here, None, None).quality != "noise"
-            for here in (first, second)
-        )
-    ]
-    if len(matches) >= 2 and np.mean(matches) < 0.4:
-        raise InputError(
-            f"only {sum(matches)} of {len(matches)} sampled pairs of neighbouring images show the "
-            "same scene. If they are unrelated, give --stills."
-        )

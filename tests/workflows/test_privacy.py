@@ -24,7 +24,7 @@ def test_metadata_that_names_a_patient_reaches_no_output(tmp_path):
     out, rows = tmp_path / "out", []
     for n in range(4):
         write, suffix = (write_mkt, "mkt") if n < 2 else (write_dicom, "dcm")
-        path = write(tmp_path / f"{n}.{suffix}", np.array(film(5, seed=n, grain=2 + n % 2 * 3)))
+        path = write(tmp_path / f"{n}.{suffix}", np.array(film(5, seed=n, grain=4 + n % 2 * 3)))
         assert SECRET.encode() in path.read_bytes()
         rows.append({"path": path.name, "label": "ab"[n % 2], "patient": f"hospital-number-{n}"})
     table, first = write_rows(tmp_path / "labels.csv", rows), tmp_path / "0.mkt"

@@ -44,20 +44,24 @@ def split(cohort, tmp_path):
         "--method lbp --classifier forest",
     ],
 )
-def test_a_tissue_model_names_unseen_patients(split, tmp_path, options):
-    train, test = split("tissue")
+def test_a_tissue_model_names_unseen_patients(tmp_path, options):
+    rows = []
+    for seed, (label, grain) in enumerate([("fine", 2), ("coarse", 6)] * 4):
+        path = write_mkt(tmp_path / f"{seed}.mkt", film(8, seed=seed, grain=grain, speed=50))
+        rows.append({"path": path, "label": label, "patient": seed})
+    train, test = write_rows(tmp_path / "a.csv", rows[:6]), write_rows(tmp_path / "b.csv", rows[6:])
     model = tmp_path / "tissue.model"
     succeed("train", "tissue", train, "-o", model, *ALONE, *options.split())
     succeed("evaluate", "tissue", test, "--model", model, "-o", tmp_path / "out", *ALONE)
     (figures,) = read_json(tmp_path / "out" / "metrics.json").values()
-    assert figures["balanced_accuracy"] > (0.5 if "lbp" in options else 0.8) - 1e-9
+    assert figures["balanced_accuracy"] > 0.9
     # What the evaluation scored is what `analyze` says.
     said = endosift.analyze(
         read_rows(test)[0]["path"], model, triage_model=None, settings=endosift.Settings(window=1)
     )
     first = read_rows(tmp_path / "out" / "predictions.csv")[0]
-    assert said[int(first["frame"])].probabilities["mosaic"] == pytest.approx(
-        float(first["p_mosaic"]), abs=2e-4
+    assert said[int(first["frame"])].probabilities["fine"] == pytest.approx(
+        float(first["p_fine"]), abs=2e-4
     )
 
 

@@ -36,7 +36,7 @@ def info(inputs: tuple[str, ...], as_json: bool, chunks: bool, **options: Any) -
             failed = True
         else:
             say(json.dumps(facts) if as_json else _chunk_text(facts) if chunks else _text(facts))
-    sys.exit(failed)
+    sys.exit(int(failed))
 
 
 @click.command()
@@ -81,7 +81,7 @@ def analyze(
         say(f"Tables: {output}")
     if len(outcomes) > max(1, len(done)):
         note(f"{len(outcomes) - len(done)} of {len(outcomes)} recordings failed; see cohort.csv.")
-    sys.exit(len(done) < len(outcomes))
+    sys.exit(int(len(done) < len(outcomes)))
 
 
 @click.command()

@@ -102,3 +102,6 @@ def cases() -> Iterator[Case]:
             partial(matrix.dot, values),
             4 if (radius, order) == (0.3735, 1) else None,
         )
+        if radius == 0.3735:
+            whole = partial(sparse_silbp, matrix, values, bundle, order)
+            yield Case("The same", ours, "SciPy and NumPy, to the histogram", whole, None)

@@ -9,9 +9,10 @@ from endosift._types import Array
 from endosift.coding.codebook import BLOCK, Codebook
 from endosift.coding.selection import PADDING, keep_least, kth_least
 from endosift.errors import InputError
-from endosift.features._lanes import WIDTH, load, minimum, spread, store
+from endosift.features._lanes import WIDTH, if_less, least, load, minimum, spread, store
 
-_CHUNK = 384
+_CHUNK = 768
+_STEPS = np.arange(2 * WIDTH, dtype=np.float32)
 _LEAST_BEAM = 4
 _MAX_EXPONENT = 300
 
@@ -78,12 +79,36 @@ def _search_all(descriptors: Array, codebook: Codebook, indices: Array, scores: 
         rows = slice(start, start + _CHUNK)
         products = buffer[: len(indices[rows])]
         np.matmul(descriptors[rows], codebook.projection, out=products)
-        if k <= BLOCK and k < n_words:
+        if k == 1:
+            _select_one(products, squares, _STEPS, indices[rows], scores[rows])
+        elif k <= BLOCK and k < n_words:
             _select(products, squares, *lists, indices[rows], scores[rows])
         else:
             products += squares
             indices[rows] = np.arange(k) if k == n_words else products.argpartition(k)[:, :k]
             scores[rows] = np.take_along_axis(products, indices[rows], axis=1)
+
+
+@kernel
+def _select_one(
+    products: Array, squares: Array, steps: Array, indices: Array, scores: Array
+) -> None:
+    """Pick the least score of each row, the first in a tie, in one pass over it."""
+    far = spread(np.inf)
+    for row in range(len(products)):
+        left = right = far
+        left_start = right_start = start = spread(0.0)
+        for word in range(0, squares.size, 2 * WIDTH):
+            at = row * squares.size + word
+            a = load(products, at) + load(squares, word)
+            b = load(products, at + WIDTH) + load(squares, word + WIDTH)
+            left_start, left = if_less(a, left, start, left_start), minimum(a, left)
+            right_start, right = if_less(b, right, start, right_start), minimum(b, right)
+            start = start + spread(2.0 * WIDTH)
+        scores[row, 0] = best = least(minimum(left, right))
+        left = if_less(spread(best), left, far, left_start + load(steps, 0))
+        right = if_less(spread(best), right, far, right_start + load(steps, WIDTH))
+        indices[row, 0] = least(minimum(left, right))
 
 
 @kernel

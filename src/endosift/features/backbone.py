@@ -7,7 +7,7 @@ import json
 import math
 import threading
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,8 @@ class Backbone:
         if torch.backends.mps.is_available():
             self._device = "mps"
         self._network = _load(folder).float().eval().to(self._device)
+        if self._device == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+            _pack_weights(self._network)
         self._mean, self._deviation = _normalisation(folder)
         patch = getattr(self._network.config, "patch_size", None)
         self._patch = patch if isinstance(patch, int) else 1
@@ -147,6 +149,24 @@ def _load(folder: Path) -> Any:
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise InputError(f"its weights lack {missing[0]}")
     return getattr(network, "vision_model", network)
+
+
+def _pack_weights(network: Any) -> None:
+    """Run linear layers through oneDNN on weights that are laid out once, as torch.compile does.
+
+    With only a hundred tokens, laying them out in every call costs a fifth of the time.
+    """
+    import torch
+
+    onednn = torch.ops.mkldnn
+    for layer in network.modules():
+        if type(layer) is torch.nn.Linear:
+            packed = onednn._reorder_linear_weight(layer.weight.detach(), (SIDE // 14) ** 2)
+            layer.forward = partial(_packed_linear, onednn._linear_pointwise, packed, layer.bias)
+
+
+def _packed_linear(operator: Any, weights: Any, bias: Any, inputs: Any) -> Any:
+    return operator(inputs, weights, bias, "none", [], "")
 
 
 def _normalisation(folder: Path) -> list[Array]:

@@ -1,5 +1,6 @@
 """Running independent tasks in this process, on this machine's cores, or on a Dask cluster."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import contextmanager
@@ -70,6 +71,8 @@ class Workers(Checked):
             return
         from joblib.externals.loky import get_reusable_executor
 
+        # The pool renews a worker whose memory has grown, as loading a network makes it do.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         executor = get_reusable_executor(min(self._n_jobs(), n_items), env=_ONE_THREAD, timeout=60)
         try:
             yield executor, BrokenExecutor

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
     from endosift.models.tissue import TissueModel
     from endosift.models.triage import TriageModel
+
+_READ_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,16 @@ class Analysis:
         )
 
 
+def read_ahead(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """The same frames, decoded a few at a time on another thread."""
+    source = iter(frames)
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(list, islice(source, _READ_AHEAD))
+        while batch := pending.result():
+            pending = pool.submit(list, islice(source, _READ_AHEAD))
+            yield from batch
+
+
 def run(analyzer: Analyzer, frames: Iterable[Frame]) -> Iterator[FrameResult]:
     """Push every frame, and yield every result."""
     for frame in frames:
@@ -120,6 +134,6 @@ def analyze(
     analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), reading)
     with naming(Path(path)), reading.open(Path(path)) as recording:
         analyzer = analysis.analyzer(recording)
-        results = Results(run(analyzer, recording))
+        results = Results(run(analyzer, read_ahead(recording)))
     results.classes = analyzer.classes
     return results

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from endosift._types import Array, Mask
 
@@ -126,23 +125,25 @@ def _steady(logs: Array, period: int) -> Mask | None:
     if logs.size < 2 * period - 1:
         return None
     places = np.arange(logs.size)
-    phase = np.argmax([logs[start::period].mean() for start in range(period)])
+    phase = np.argmax(np.bincount(places % period, logs) / np.bincount(places % period))
     copies = places % period != phase
-    padded = np.pad(logs, period, constant_values=np.inf)
+    padded = np.concatenate([[np.inf] * period, logs, [np.inf] * period])
     previous = places[copies] - (places[copies] - phase) % period + period
     depths = np.minimum(padded[previous], padded[previous + period]) - logs[copies]
-    # A long period fits chance peaks more easily, so it needs deeper dips.
-    is_steady = np.median(depths) > min(0.4 * (period - 1) ** 1.5, 2) and depths.sum() > 4
     # A slip leaves copies above real steps; a still or black stretch only levels them.
-    is_steady &= np.mean(depths < -0.1) < 0.1 and depths.min() > -math.log(2.5)
-    return copies if is_steady else None
+    if depths.min() < -math.log(2.5) or np.count_nonzero(depths < -0.1) >= 0.1 * depths.size:
+        return None
+    # A long period fits chance peaks more easily, so it needs deeper dips.
+    is_deep = np.median(depths) > min(0.4 * (period - 1) ** 1.5, 2) and depths.sum() > 4
+    return copies if is_deep else None
 
 
 def _dips(logs: Array, longest_run: int) -> Mask:
     """The steps in short runs that are well under those on both sides."""
-    padded = np.pad(logs, longest_run, constant_values=logs.max())
-    peaks = sliding_window_view(padded, longest_run + 1).max(axis=1)
-    depths = sliding_window_view(peaks, longest_run + 1).min(axis=1) - logs
+    border = np.full(longest_run, logs.max())
+    windows = np.add.outer(np.arange(logs.size + longest_run), np.arange(longest_run + 1))
+    peaks = np.concatenate([border, logs, border])[windows].max(axis=1)
+    depths = peaks[windows[: logs.size]].min(axis=1) - logs
     dips: Mask = depths > math.log(1.6)
     # Among deep dips, a shallow one is the probe slowing down.
     if dips.any():
@@ -159,8 +160,10 @@ def _uneven(logs: Array, longest_run: int) -> Mask | None:
     events = np.flatnonzero(copies if copies.mean() <= 0.5 else ~copies)
     if events.size < 3 or not 1.7 < np.diff(events).mean() <= _LONGEST_RUN + 1:
         return None
+    if _regularity(events, logs.size) < 0.75:
+        return None
     clearance = np.percentile(logs[~copies], 15) - np.percentile(logs[copies], 85)
-    return copies if clearance > math.log(2.8) and _regularity(events, logs.size) >= 0.75 else None
+    return copies if clearance > math.log(2.8) else None
 
 
 def _regularity(events: Array, length: int) -> float:

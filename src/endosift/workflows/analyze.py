@@ -14,7 +14,7 @@ from endosift.io.digests import files_digest
 from endosift.io.labels import LabelRow
 from endosift.io.recording import Recording
 from endosift.pipeline.progress import Progress, silent
-from endosift.pipeline.recordings import Analysis, run
+from endosift.pipeline.recordings import Analysis, read_ahead, run
 from endosift.pipeline.results import FrameResult
 from endosift.workflows.corrections import corrected, located
 from endosift.workflows.results_folder import (
@@ -55,11 +55,11 @@ class Outcome(NamedTuple):
     skipped: bool = False
 
 
-def run_job(job: Job, progress: Progress = silent) -> Outcome:
+def run_job(job: Job, progress: Progress = silent, *, spare_core: bool = False) -> Outcome:
     """Do a job. A recording that cannot be analysed gives an outcome with an error."""
     try:
         with naming(job.path), job.analysis.reading.open(job.path) as recording:
-            return _analyze(job, recording, progress)
+            return _analyze(job, recording, progress, spare_core)
     except InputError as error:
         return Outcome(job, error=str(error))
     except Exception as error:  # Whatever went wrong here, the other recordings must finish.
@@ -80,7 +80,7 @@ def anonymised(message: str, job: Job) -> str:
     )
 
 
-def _analyze(job: Job, recording: Recording, progress: Progress) -> Outcome:
+def _analyze(job: Job, recording: Recording, progress: Progress, spare_core: bool) -> Outcome:
     outputs, rows = job.outputs, located(job.corrections, recording)
     identity = _identity(job, recording, rows)
     earlier = None if outputs.force else _earlier_summary(job.folder, identity)
@@ -88,7 +88,8 @@ def _analyze(job: Job, recording: Recording, progress: Progress) -> Outcome:
         return Outcome(job, earlier, skipped=True)
     check_folder(job.folder, force=True)
     analyzer = job.analysis.analyzer(recording)
-    results = _counted(run(analyzer, recording), job, recording, progress)
+    frames = read_ahead(recording) if spare_core else recording
+    results = _counted(run(analyzer, frames), job, recording, progress)
     with (
         atomic_folder(job.folder, force=True) as folder,
         ResultsWriter(

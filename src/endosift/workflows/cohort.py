@@ -48,7 +48,7 @@ def analyze_cohort(
     if not outputs.force:
         _check_overview(folder)
     here = workers.runs_here(len(jobs))
-    task = partial(run_job, progress=progress) if here else run_job
+    task = partial(run_job, progress=progress, spare_core=workers.jobs != 1) if here else run_job
     outcomes: dict[int, Outcome] = {}
     with locked(folder):
         if not here:

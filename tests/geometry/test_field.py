@@ -34,6 +34,15 @@ def test_leaves_out_a_flat_cut_at_any_angle(angle):
     assert field.mask.sum() > 0.9 * truth.sum()
 
 
+@pytest.mark.parametrize("aspect", [0.75, 0.91, 0.97, 1.03, 1.07, 1.125, 1.33])
+def test_follows_a_disc_that_oblong_pixels_have_stretched(aspect):
+    rows, columns = np.ogrid[: SHAPE[0], : SHAPE[1]]
+    truth = np.hypot((columns - 160) / aspect, rows - 120) <= 112
+    field = find_field(film(1, SHAPE, mask=truth))
+    assert not (whole_mask(field) & ~truth).any()
+    assert field.mask.sum() > 0.93 * truth.sum()
+
+
 def test_keeps_a_dark_patch_of_tissue_at_the_rim():
     truth = disc(SHAPE, 160, 120, 220)
     (frame,) = film(1, SHAPE, mask=truth & ~disc(SHAPE, 70, 120, 130))

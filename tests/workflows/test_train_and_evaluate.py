@@ -88,6 +88,17 @@ def test_a_triage_model_finds_noise_in_unseen_patients(split, tmp_path, options)
     ]
 
 
+def test_labels_without_noise_keep_the_built_in_check_for_it(cohort, tmp_path):
+    rows = [row for row in absolute_rows(cohort / "triage.csv") if row["label"] != "noise"]
+    succeed("train", "triage", write_rows(tmp_path / "t.csv", rows), "-o", tmp_path / "m", *ALONE)
+    ours, builtin = (
+        [result.noise_score for result in endosift.analyze(rows[0]["path"], triage_model=model)]
+        for model in (tmp_path / "m", "builtin")
+    )
+    assert ours == builtin
+    assert max(ours) > 0.5
+
+
 def test_evaluating_tissue_methods_side_by_side(cohort, tmp_path):
     command = ("evaluate", "tissue", cohort / "tissue.csv", "-o", tmp_path / "out", *ALONE)
     succeed(
@@ -159,6 +170,8 @@ def test_evaluating_triage_gives_the_papers_tables_and_agreement(cohort, tmp_pat
         ("motion motion", "motion"),
         ("motion informative", "informative"),
         ("motion motion informative", "informative"),
+        ("motion unsure", None),
+        ("unsure", None),
         ("a b", None),
         ("a b a", "a"),
     ],

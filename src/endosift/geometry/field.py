@@ -123,9 +123,9 @@ class Field:
         }
 
 
-def disc_mask(shape: tuple[int, ...], x: float, y: float, radius: float) -> Mask:
-    """The pixels whose centres lie within `radius` of (x, y)."""
-    across = (np.arange(shape[1], dtype=np.float32) - x) ** 2
+def disc_mask(shape: tuple[int, ...], x: float, y: float, radius: float, aspect: float = 1) -> Mask:
+    """The pixels within `radius` of (x, y) downwards, and `aspect` times that across."""
+    across = ((np.arange(shape[1], dtype=np.float32) - x) / aspect) ** 2
     down = (np.arange(shape[0], dtype=np.float32) - y) ** 2
     return across <= (radius**2 - down)[:, None]
 

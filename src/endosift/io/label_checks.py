@@ -45,7 +45,7 @@ def locate_files(rows: list[LabelRow]) -> list[LabelRow]:
     ]
 
 
-def file_problems(rows: list[LabelRow]) -> Iterator[Problem]:
+def file_problems(rows: list[LabelRow], width: int | None) -> Iterator[Problem]:
     """Yield the rows whose file is missing, or whose frames the recording does not have."""
     exists, length = cache(_exists), cache(_length)
     for row in rows:
@@ -53,7 +53,7 @@ def file_problems(rows: list[LabelRow]) -> Iterator[Problem]:
         if not exists(row.path):
             yield row, f"{row.path} does not exist (paths are relative to the table)"
         elif furthest is not None:
-            count = length(row.path)
+            count = length(row.path, width)
             if isinstance(count, str):
                 yield row, count
             elif furthest >= count:
@@ -102,10 +102,10 @@ def _exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110 (Path.exists raises for a name that is too long)
 
 
-def _length(path: Path) -> int | str:
+def _length(path: Path, width: int | None) -> int | str:
     """Return the number of frames, or why it cannot be known."""
     try:
-        with open_recording(path) as recording:
+        with open_recording(path, width=width) as recording:
             return recording.count()
     except InputError as error:
         return str(error).rstrip(".")

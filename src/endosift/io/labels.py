@@ -33,7 +33,10 @@ _MOST_PROBLEMS_SHOWN = 200
 
 
 def read_labels(
-    *tables: str | Path, check_files: bool = True, keep_unsure: bool = False
+    *tables: str | Path,
+    check_files: bool = True,
+    keep_unsure: bool = False,
+    width: int | None = None,
 ) -> list[LabelRow]:
     """Read label tables, and check them as one.
 
@@ -46,6 +49,8 @@ def read_labels(
         Whether each path must exist and have the frames that its rows name.
     keep_unsure : bool
         Whether rows labelled ``unsure`` are returned too. Rows without a label never are.
+    width : int, optional
+        The frame width of ``.mkt`` files that have lost their metadata.
 
     Returns
     -------
@@ -65,7 +70,7 @@ def read_labels(
     rows = _one_spelling([row for row in rows if keep_unsure or row.label != UNSURE])
     if check_files:
         rows = locate_files(rows)
-    found = [*conflicts(rows), *(file_problems(rows) if check_files else ())]
+    found = [*conflicts(rows), *(file_problems(rows, width) if check_files else ())]
     problems = [entry for entry in entries if isinstance(entry, str)]
     problems += [f"{row.origin}: {cause}." for row, cause in found]
     if problems:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ import cv2
 import numpy as np
 
 from endosift._types import Array
-from endosift.errors import InputError
+from endosift.errors import InputError, naming
 from endosift.geometry.cores import shows_cores
 from endosift.geometry.field import Field, given_field
 from endosift.geometry.finding import find_field, full_scale, is_lit, mean_frame
@@ -98,7 +99,9 @@ class FrameStream:
         held, self._held = self._held, []
         if not held:
             return []
-        field = self._find_field([pixels for _, pixels in held if pixels is not None])
+        file = held[0][0].file
+        with naming(file) if file and self._settings.stills else nullcontext():
+            field = self._find_field([pixels for _, pixels in held if pixels is not None])
         self.field = field
         views = [None if pixels is None else self._view(pixels, field) for _, pixels in held]
         self._last_sample = None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from endosift.errors import InputError
-from endosift.io.labels import LabelRow
+from endosift.io.labels import UNSURE, LabelRow
 from endosift.pipeline.results import QUALITIES
 
 _WORDS_FOR_BAD_FRAMES = ("noise", "noisy", "motion", "artefact", "artifact", "informative", "blur")
@@ -59,4 +59,4 @@ def consensus(rows: Sequence[LabelRow]) -> str | None:
     if set(labels) != {"motion"}:
         labels = ["informative" if label == "motion" else label for label in labels]
     label, count = Counter(labels).most_common(1)[0] if labels else (None, 0)
-    return label if 2 * count > len(labels) else None
+    return label if 2 * count > len(labels) and label != UNSURE else None

@@ -12,7 +12,7 @@ from endosift.errors import InputError
 from endosift.geometry.view import View
 from endosift.models.scale import Scale
 from endosift.models.textures import Texture
-from endosift.models.triage import STAGES, TriageModel, TriageRecipe
+from endosift.models.triage import STAGES, TriageModel, TriageRecipe, builtin_triage
 from endosift.training.classifiers import fit_classifier
 from endosift.training.dataset import Dataset, Source, Tag, column
 from endosift.training.leaks import fingerprint
@@ -117,6 +117,8 @@ def fit_triage(
             classifiers[stage] = fit_classifier(
                 recipe.classifier_name, features[stage][used], targets, seed=recipe.seed
             )
+        elif recipe.method == "default":
+            classifiers[stage] = builtin_triage().classifiers[stage]
     return replace(model, classifiers=classifiers)
 
 

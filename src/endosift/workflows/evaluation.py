@@ -12,6 +12,7 @@ from endosift._settings import Checked, Count, Seed
 from endosift._types import Array
 from endosift.errors import InputError
 from endosift.io.atomic import atomic_folder
+from endosift.io.labels import UNSURE
 from endosift.io.tables import write_table
 from endosift.report.document import Document, write_document
 from endosift.training.dataset import Dataset, Tag
@@ -64,6 +65,7 @@ def plan_folds(dataset: Dataset, protocol: Protocol, given_model: bool) -> Plan:
         (row.label, source.patient_of(row), row.fold or "")
         for source in dataset.sources
         for row in source.rows
+        if row.label != UNSURE
     ]
     labels, patients, column = (np.array(values) for values in zip(*rows, strict=True))
     everyone, unit = set(patients.tolist()), protocol.group_by

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from endosift.errors import InputError
 from endosift.io.atomic import check_file
-from endosift.io.labels import LabelRow, read_labels
+from endosift.io.labels import UNSURE, LabelRow, read_labels
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageRecipe
 from endosift.pipeline.parallel import Workers
@@ -32,10 +33,14 @@ class Labels:
 
     def rows(self, task: Task) -> list[LabelRow]:
         """The rows that bear on a task. For triage, a tissue's name means informative."""
-        rows = read_labels(*self.tables)
-        rows = quality_rows(rows) if task == "triage" else tissue_rows(rows)
+        read = partial(read_labels, *self.tables, width=self.reading.settings.width)
+        rows = quality_rows(read()) if task == "triage" else tissue_rows(read())
         if not rows:
             raise InputError(f"{self.tables[0]}: has no rows with {task} labels.")
+        if task == "triage" and len({row.annotator for row in rows}) > 1:
+            # An annotator who is unsure does not agree that a frame is motion.
+            paths, every = {row.path for row in rows}, read(keep_unsure=True, check_files=False)
+            rows += [row for row in every if row.label == UNSURE and row.path in paths]
         return rows
 
     def dataset(self, rows: Sequence[LabelRow]) -> Dataset:
@@ -66,8 +71,9 @@ def train(
 
         train_triage(labels.dataset(rows), recipe).save(output, force=force)
         absent = {"noise", "motion"} - {row.label for row in rows}
+        outcome = "keeps the built-in check for" if recipe.method == "default" else "never finds"
         cautions = [
-            f"No frame is labelled {name}, so this model never finds it." for name in absent
+            f"No frame is labelled {name}, so this model {outcome} it." for name in sorted(absent)
         ]
     else:
         from endosift.training.tissue import train_tissue

@@ -69,10 +69,10 @@ def test_python_examples_run(page, desk, monkeypatch):
     monkeypatch.chdir(desk)
     with endosift.open("clip.mkt") as recording:
         camera = [(frame.pixels, frame.time) for frame in recording]
-    names = {"camera": camera}
+    names = {"camera": camera, "image": camera[0][0], "mask": camera[0][0] > 0}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
-    assert len(names) > 2
+    assert len(names) > 4
 
 
 def test_the_demo_names_its_report_and_keeps_out_of_other_folders(tmp_path):

@@ -6,7 +6,8 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from endosift.errors import InputError
-from endosift.io.labels import UNSURE, LabelRow
+from endosift.io.label_row import UNSURE
+from endosift.io.labels import LabelRow
 from endosift.pipeline.results import QUALITIES
 
 _WORDS_FOR_BAD_FRAMES = ("noise", "noisy", "motion", "artefact", "artifact", "informative", "blur")

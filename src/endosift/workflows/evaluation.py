@@ -12,7 +12,7 @@ from endosift._settings import Checked, Count, Seed
 from endosift._types import Array
 from endosift.errors import InputError
 from endosift.io.atomic import atomic_folder
-from endosift.io.labels import UNSURE
+from endosift.io.label_row import UNSURE
 from endosift.io.tables import write_table
 from endosift.report.document import Document, write_document
 from endosift.training.dataset import Dataset, Tag

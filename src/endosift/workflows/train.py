@@ -9,7 +9,8 @@ from typing import Literal
 
 from endosift.errors import InputError
 from endosift.io.atomic import check_file
-from endosift.io.labels import UNSURE, LabelRow, read_labels
+from endosift.io.label_row import UNSURE
+from endosift.io.labels import LabelRow, read_labels
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageRecipe
 from endosift.pipeline.parallel import Workers

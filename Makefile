@@ -21,6 +21,7 @@ test-all: test .venv-test-all/ready
 # Needs VLFeat (Debian's libvlfeat1) for the dense SIFT peer.
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py
+	.venv-bench/bin/python benchmarks/live_latency.py
 
 docs: .venv-docs/ready
 	.venv-docs/bin/mkdocs build --strict

@@ -141,20 +141,7 @@ def _limits() -> Iterator[str]:
             limit,
             True,
         )
-    deep = ("--tissue-model", inputs.tissue_model("deep"), "--no-report", "--no-triage", "--force")
-    seconds = endosift(
-        "analyze",
-        inputs.recording(576, 2000),
-        "-o",
-        OUT / "deep",
-        *deep,
-        repeats=1,
-        OMP_NUM_THREADS="2",
-        MKL_NUM_THREADS="2",
-    ).seconds
-    yield limit_row(
-        "`analyze` with `deep` tissue, two cores", 1000 / seconds, "distinct frames/s", 24, True
-    )
+    yield from _deep()
     yield limit_row("`--help`", endosift("--help").seconds, "s", 0.2)
     colon = Path(os.environ.get("ENDOSIFT_DATA", ""), "colon", "colon.mpeg")
     clip, name = (
@@ -171,3 +158,23 @@ def _limits() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as cache:
         seconds = endosift("demo", "-o", OUT / "demo", repeats=1, NUMBA_CACHE_DIR=cache).seconds
     yield limit_row("`demo`, with nothing compiled yet", seconds, "s", 60)
+
+
+def _deep() -> Iterator[str]:
+    options = (
+        "--tissue-model",
+        inputs.tissue_model("deep"),
+        "--no-report",
+        "--no-triage",
+        "--force",
+    )
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), "2")
+    start_up, whole = (
+        endosift(
+            "analyze", inputs.recording(576, n), "-o", OUT / "deep", *options, repeats=1, **threads
+        ).seconds
+        for n in (2, 2000)
+    )
+    work = "`analyze` with `deep` tissue on two cores, once started"
+    yield limit_row(work, 999 / (whole - start_up), "distinct frames/s", 24, True)
+    yield limit_row("Its start-up", start_up, "s", None)

@@ -25,7 +25,7 @@ def lines() -> Iterator[str]:
         True,
     )
     short, long = (
-        endosift("analyze", path, "-o", OUT / "length", "--force", repeats=1)
+        endosift("analyze", path, "-o", OUT / "length", "--force", repeats=1, memory=True)
         for path in (cohort[0], inputs.recording(576, 30_000, copies=1))
     )
     yield limit_row(
@@ -44,7 +44,7 @@ def lines() -> Iterator[str]:
             "-o",
             OUT / "big.model",
         )
-        cost = endosift(*command, "--force", "--jobs", 2, repeats=1)
+        cost = endosift(*command, "--force", "--jobs", 2, repeats=1, memory=True)
         yield limit_row(
             f"`train tissue --method {method}`, 30,000 frames of 576 px, two cores",
             cost.seconds,
@@ -52,8 +52,8 @@ def lines() -> Iterator[str]:
             limit,
         )
         yield limit_row(
-            "Three times its largest process, which bounds its memory",
-            3 * cost.megabytes / 1024,
+            "Its memory, over all processes",
+            cost.megabytes / 1000,
             "GB",
             2,
         )

@@ -1,12 +1,15 @@
-"""Timing whole processes. Peak memory needs a POSIX system."""
+"""Timing whole processes, and watching their memory."""
 
 import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+
+import psutil
 
 
 class Cost(NamedTuple):
@@ -14,17 +17,22 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def cost(*command: object, repeats: int = 3, **environment: str) -> Cost:
-    """The median wall time of a command, and the peak memory of its largest process."""
+def cost(*command: object, repeats: int = 3, memory: bool = False, **environment: str) -> Cost:
+    """A command's median wall time and, if asked, its processes' peak resident memory."""
     costs = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start, peak = time.perf_counter(), 0
         words, quiet = [str(word) for word in command], subprocess.DEVNULL
-        process = subprocess.Popen(words, stdout=quiet, stderr=quiet, env=os.environ | environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise subprocess.CalledProcessError(status, words)
-        costs.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
+        process = psutil.Popen(words, stdout=quiet, stderr=quiet, env=os.environ | environment)
+        while memory and process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.05)
+        process.communicate()
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, words)
+        costs.append((time.perf_counter() - start, peak / 1e6))
     return Cost(*map(median, zip(*costs, strict=True)))
 
 

@@ -52,6 +52,8 @@ def main(tissue_model=None):
         results += analyzer.push(pixels, time=number / camera.fps)
         for result in results:
             act_on(result)
+        # Time spent here, while the camera exposes, comes off the next frame's delay.
+        analyzer.work_ahead()
 
     for result in analyzer.flush():
         act_on(result)

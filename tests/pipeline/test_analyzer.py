@@ -122,6 +122,16 @@ def test_voting():
     assert voted(0.9, 0.9, None, None, None, None, 0.4) == "aa----b"
 
 
+def test_working_ahead_changes_no_result(tissue_model):
+    analyzer, results = Analyzer(tissue_model), []
+    for frame in film(40):
+        results += analyzer.push(frame)
+        analyzer.work_ahead()
+    assert [r.row() for r in results + analyzer.flush()] == rows(
+        film(40), tissue_model=tissue_model
+    )
+
+
 def test_warming_up_uses_no_frame(tissue_model):
     analyzer = Analyzer(tissue_model)
     analyzer.warm_up((200, 200))

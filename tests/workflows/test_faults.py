@@ -10,8 +10,9 @@ import pytest
 from commands import contents, fail, read_rows, succeed
 from films import film
 
-from endosift import Analyzer
-from endosift.io.atomic import locked
+from endosift import Analyzer, InputError
+from endosift.io.atomic import atomic_folder, locked
+from endosift.io.tables import write_table
 from endosift.pipeline.parallel import Workers
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX resource limits")
@@ -39,9 +40,11 @@ def undisturbed(cohort, tmp_path_factory):
     return contents(folder)
 
 
-@pytest.mark.parametrize("n_done", [0, 3])
-def test_a_killed_run_leaves_only_whole_results_and_resumes(cohort, undisturbed, tmp_path, n_done):
-    command = ("analyze", cohort / "recordings", "-o", tmp_path, "-j", 1)
+@pytest.mark.parametrize(("n_done", "jobs"), [(0, 1), (3, 1), (1, 2)])
+def test_a_killed_run_leaves_only_whole_results_and_resumes(
+    cohort, undisturbed, tmp_path, n_done, jobs
+):
+    command = ("analyze", cohort / "recordings", "-o", tmp_path, "-j", jobs)
     with start(*command) as process:
         wait_for(
             lambda: (
@@ -76,6 +79,17 @@ def test_a_full_disk_harms_no_earlier_result(cohort, tmp_path):
     assert "cannot be written" in message
     assert "Traceback" not in message
     assert contents(tmp_path) == before
+
+
+def test_a_folder_that_another_run_cleared_away_is_not_published(tmp_path):
+    with (
+        pytest.raises(InputError, match="cannot be written"),
+        atomic_folder(tmp_path / "a") as work,
+    ):
+        (work / "frames.csv").touch()
+        with locked(tmp_path):
+            write_table(work / "segments.csv", ["x"], [])
+    assert not contents(tmp_path)
 
 
 def test_a_folder_that_cannot_be_written_is_one_error(cohort, tmp_path):

@@ -59,12 +59,19 @@ class View:
     @cached_property
     def sample(self) -> Array:
         """Float32 values from places spread evenly over the field, the same in every frame."""
-        return self.pixels.take(self.field.sample_indices).astype(np.float32)
+        return self._unconverted_sample.astype(np.float32, copy=False)
+
+    @cached_property
+    def _unconverted_sample(self) -> Array:
+        return self.pixels.take(self.field.sample_indices)
 
     @cached_property
     def levels(self) -> Array:
         """`sample`, sorted."""
-        return np.sort(self.sample)
+        values = self._unconverted_sample
+        # For bytes, "stable" is a radix sort, which is several times faster.
+        ordered = np.sort(values, kind="stable" if values.itemsize == 1 else None)
+        return ordered.astype(np.float32, copy=False)
 
     @cached_property
     def limits(self) -> Limits:
@@ -108,7 +115,7 @@ class RawView(View):
     def __init__(self, raw: Array, bundle: Bundle) -> None:
         self.bundle = bundle
         self.field = bundle_field(bundle)
-        self.values = self.sample = bundle.sample(raw)
+        self.values = self._unconverted_sample = bundle.sample(raw)
 
     @cached_property
     def pixels(self) -> Array:  # type: ignore[override]

@@ -63,7 +63,10 @@ def atomic_folder(path: str | Path, *, force: bool = False) -> Iterator[Path]:
     check_folder(path, force=force)
     with _staged(path, target.parent) as partial:
         partial.mkdir()
+        (partial / MANIFEST).touch()
         yield partial
+        # Fails if another run has cleared the folder away, even if a later write made it anew.
+        (partial / MANIFEST).stat()
         _seal(partial)
         check_folder(path, force=force)
         _swap(partial, target, force)
@@ -242,7 +245,7 @@ def _settle(earlier: Path) -> None:
 def _tidy(folder: Path, older_than: float | None) -> None:
     for earlier in folder.glob(_EARLIER + "*"):
         _settle(earlier)
-    for partial in folder.glob(_PARTIAL + "*"):
+    for partial in list(folder.glob(_PARTIAL + "*")):
         with suppress(FileNotFoundError):
             if older_than is None or time.time() - partial.stat().st_mtime > older_than:
-                _remove(partial)
+                _remove(partial.rename(_partial_name(folder)))

@@ -93,6 +93,10 @@ class Inbox:
         return self._closed.is_set()
 
     @property
+    def is_empty(self) -> bool:
+        return not self._queue
+
+    @property
     def exhausted(self) -> bool:
         """Whether no frame is waiting and none will come."""
         with self._change:

@@ -53,6 +53,8 @@ class Session:
                     self._deliver([], None)
                 else:
                     self._analyse(*taken)
+                    if inbox.is_empty:
+                        self._analyzer.work_ahead()
         finally:
             inbox.close()
             self._deliver(self._analyzer.flush(), None)

@@ -93,6 +93,7 @@ class Analyzer:
         before, self._n_after = reach(1 if self.settings.stills else window, self.settings.centred)
         self._voted: deque[Prediction | None] = deque(maxlen=before)
         self._unvoted: deque[_Judged] = deque()
+        self._latest: tuple[View, Prediction] | None = None
 
     @property
     def field(self) -> Field | None:
@@ -120,6 +121,15 @@ class Analyzer:
         """Return every result that is still held back."""
         linked = self._linker.push(self._stream.flush()) + self._linker.flush()
         return self._results(linked) + self._vote(keep=0)
+
+    def work_ahead(self) -> None:
+        """Classify the frame that waits for its neighbour, so that the next `push` returns sooner.
+
+        Call it while waiting for the camera. It changes no result.
+        """
+        waiting = self._linker.waiting
+        if self.tissue_model is not None and waiting and waiting.step.view is not None:
+            self._predict(self.tissue_model, waiting.step.view)
 
     def warm_up(self, shape: tuple[int, int] = (256, 256), dtype: Any = np.uint8) -> None:
         """Compile and load everything that frames of this kind need, without using up a frame."""
@@ -165,7 +175,12 @@ class Analyzer:
             return _Judged(linked, result)
         if self.tissue_model.prunes(step.view):
             return _Judged(linked, replace(result, quality="noise", reason="low entropy"))
-        return _Judged(linked, result, self.tissue_model.predict(step.view))
+        return _Judged(linked, result, self._predict(self.tissue_model, step.view))
+
+    def _predict(self, model: TissueModel, view: View) -> Prediction:
+        if self._latest is None or self._latest[0] is not view:
+            self._latest = view, model.predict(view)
+        return self._latest[1]
 
     def _vote(self, keep: int) -> list[FrameResult]:
         """Finish all but the last `keep` judged frames, whose votes still wait for later ones."""

@@ -30,28 +30,28 @@ class Linker:
 
     def __init__(self, comparer: Comparer | None, stills: bool) -> None:
         self._comparer, self._stills = comparer, stills
-        self._waiting: Linked | None = None
+        self.waiting: Linked | None = None
 
     def push(self, steps: Iterable[Step]) -> list[Linked]:
         return [linked for step in steps for linked in self._push(step)]
 
     def flush(self) -> list[Linked]:
-        waiting, self._waiting = self._waiting, None
+        waiting, self.waiting = self.waiting, None
         return [] if waiting is None else [waiting]
 
     def _push(self, step: Step) -> list[Linked]:
         if step.repeat_of is not None:
-            assert self._waiting is not None
-            self._waiting.repeats.append(step)
+            assert self.waiting is not None
+            self.waiting.repeats.append(step)
             return []
         linked = Linked(step)
         if step.view is not None and self._comparer is not None:
             linked.here = self._comparer.describe(step.view)
-            if self._waiting is not None:
-                link = self._comparer.compare(self._waiting.here, linked.here)
-                self._waiting.after = linked.before = link
+            if self.waiting is not None:
+                link = self._comparer.compare(self.waiting.here, linked.here)
+                self.waiting.after = linked.before = link
         ready = self.flush()
         if step.view is None or self._stills:
             return [*ready, linked]
-        self._waiting = linked
+        self.waiting = linked
         return ready

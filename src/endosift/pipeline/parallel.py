@@ -1,5 +1,8 @@
 """Running independent tasks in this process, on this machine's cores, or on a Dask cluster."""
 
+import os
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
@@ -73,7 +76,9 @@ class Workers(Checked):
 
         # The pool renews a worker whose memory has grown, as loading a network makes it do.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-        executor = get_reusable_executor(min(self._n_jobs(), n_items), env=_ONE_THREAD, timeout=60)
+        executor = get_reusable_executor(
+            min(self._n_jobs(), n_items), env=_ONE_THREAD, timeout=60, initializer=_follow_parent
+        )
         try:
             yield executor, BrokenExecutor
         except BaseException:
@@ -122,6 +127,18 @@ def _one_thread() -> Iterator[None]:
             yield
     finally:
         cv2.setNumThreads(n_threads)
+
+
+def _follow_parent() -> None:
+    """End this worker when its parent is killed, so that it does not write under the next run."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_one_thread(task: Callable[[_Item], _Result], item: _Item) -> _Result:

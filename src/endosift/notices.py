@@ -7,14 +7,18 @@ _waiting: list[Callable[[], None]] = []
 
 
 @contextmanager
-def on_first_compile(callback: Callable[[], None]) -> Iterator[None]:
+def on_first_compile(*callbacks: Callable[[], None]) -> Iterator[None]:
     """Call back once if a kernel is compiled, rather than read from the cache, in this block."""
-    _waiting.append(callback)
+    _waiting.extend(callbacks)
     try:
         yield
     finally:
-        if callback in _waiting:
-            _waiting.remove(callback)
+        _waiting[:] = [callback for callback in _waiting if callback not in callbacks]
+
+
+def waiting_callbacks() -> list[Callable[[], None]]:
+    """Those not yet called, for a worker process to take on."""
+    return list(_waiting)
 
 
 def announce_compile() -> None:

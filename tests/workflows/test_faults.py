@@ -105,6 +105,14 @@ def test_a_second_run_into_one_folder_is_refused(cohort, tmp_path):
     assert not contents(tmp_path)
 
 
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_first_run_says_that_it_compiles(cohort, tissue_model, tmp_path, jobs):
+    command = ("analyze", cohort / "recordings", "-o", tmp_path / "out", "--no-report", "-j", jobs)
+    cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    with start(*command, "--tissue-model", tissue_model, env=cold) as process:
+        assert process.stderr.read().count("Compiling") == 1
+
+
 def test_a_task_that_kills_its_process_costs_only_itself():
     def task(number):
         return os._exit(1) if number == 2 else number * 10

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from endosift.errors import InputError
 from endosift.io.files import damaged, reading
@@ -23,6 +23,15 @@ _OPTIONS = {
     "protocol_whitelist": "file",
     "max_pixels": str(MAX_FRAME_PIXELS),
 }
+
+
+def open_input(address: Any, **options: Any) -> "InputContainer":
+    """Open a file, device or stream for reading, whatever the encoding of its metadata."""
+    import av
+
+    if int(av.__version__.split(".")[0]) < 19:  # Python 3.11's PyAV is strict unless told.
+        options["metadata_errors"] = "ignore"
+    return av.open(address, "r", **options)
 
 
 class VideoRecording(Recording):
@@ -83,7 +92,7 @@ class VideoRecording(Recording):
         import av
 
         address = f"file:{self.path.absolute()}"
-        with av.open(address, options=_OPTIONS, metadata_errors="ignore") as container:
+        with open_input(address, options=_OPTIONS) as container:
             cover = av.stream.Disposition.attached_pic
             streams = [s for s in container.streams.video if not s.disposition & cover]
             if not streams:

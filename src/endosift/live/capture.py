@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from endosift.errors import InputError
 from endosift.io.limits import MAX_FRAME_PIXELS
 from endosift.io.recording import positive
+from endosift.io.video import open_input
 from endosift.io.video_pixels import grey_pixels
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Arrival, Source
@@ -53,12 +54,11 @@ class Capture(Source):
         import av
 
         try:
-            return av.open(
+            return open_input(
                 self._address,
                 "r",
                 format=self._live.format,
                 options={**_OPTIONS, **self._live.options},
-                metadata_errors="ignore",
             )
         except (av.FFmpegError, ValueError) as error:
             raise InputError(

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from endosift._settings import Checked, Count
 from endosift.errors import InputError, MissingExtraError
+from endosift.notices import on_first_compile, waiting_callbacks
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -59,7 +60,11 @@ class Workers(Checked):
     ) -> Iterator[tuple[int, _Result]]:
         """Run the items, removing from `left` those that finish."""
         with self._executor(len(left)) as (executor, crash):
-            futures = {executor.submit(_on_one_thread, task, left[n]): n for n in left}
+            # Only the first task says that it compiles, or every worker would.
+            notices = {min(left): waiting_callbacks()} if left else {}
+            futures = {
+                executor.submit(_on_one_thread, task, left[n], notices.get(n, [])): n for n in left
+            }
             for future in as_completed(futures):
                 position = futures.pop(future)
                 if not isinstance(future.exception(), crash):
@@ -141,6 +146,8 @@ def _follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_one_thread(task: Callable[[_Item], _Result], item: _Item) -> _Result:
-    with _one_thread():
+def _on_one_thread(
+    task: Callable[[_Item], _Result], item: _Item, notices: list[Callable[[], None]]
+) -> _Result:
+    with _one_thread(), on_first_compile(*notices):
         return task(item)

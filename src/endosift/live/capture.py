@@ -56,7 +56,6 @@ class Capture(Source):
         try:
             return open_input(
                 self._address,
-                "r",
                 format=self._live.format,
                 options={**_OPTIONS, **self._live.options},
             )

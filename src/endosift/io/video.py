@@ -31,7 +31,8 @@ def open_input(address: Any, **options: Any) -> "InputContainer":
 
     if int(av.__version__.split(".")[0]) < 19:  # Python 3.11's PyAV is strict unless told.
         options["metadata_errors"] = "ignore"
-    return av.open(address, "r", **options)
+    container: InputContainer = av.open(address, "r", **options)
+    return container
 
 
 class VideoRecording(Recording):

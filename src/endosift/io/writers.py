@@ -123,12 +123,15 @@ def _write_mp4(path: Path, frames: Iterator[Frame], fps: float) -> int:
     with av.open(f"file:{path}", "w", "mp4", options={"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", rate, {"crf": "16", "preset": "fast"})
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt = "yuv420p"
+        stream.codec_context.pix_fmt = "yuv420p"
         for count, frame in enumerate(frames, 1):
             picture = av.VideoFrame.from_ndarray(_yuv420(frame.pixels), format="yuv420p")
             picture.pts = count - 1
             if count == 1:
-                stream.width, stream.height = picture.width, picture.height
+                stream.codec_context.width, stream.codec_context.height = (
+                    picture.width,
+                    picture.height,
+                )
             container.mux(stream.encode(picture))
         container.mux(stream.encode())
     return count

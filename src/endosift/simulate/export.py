@@ -43,8 +43,8 @@ def _write_video(path: Path, frames: Iterable[Array], settings: Simulation) -> N
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, options | {"threads": "1"})
         assert isinstance(stream, av.VideoStream)
-        stream.width = stream.height = settings.size
-        stream.pix_fmt = "yuv420p"
+        stream.codec_context.width = stream.codec_context.height = settings.size
+        stream.codec_context.pix_fmt = "yuv420p"
         planes = np.full((settings.size * 3 // 2, settings.size), 128, np.uint8)
         limited_range = np.rint(np.linspace(16, 235, 256)).astype(np.uint8)
         for pixels in frames:

@@ -62,6 +62,37 @@ def test_a_killed_run_leaves_only_whole_results_and_resumes(
     assert contents(tmp_path) == undisturbed
 
 
+@pytest.mark.parametrize("started", [False, True])
+def test_workers_end_with_a_parent_that_is_killed(started):
+    script = f"""
+import os, time
+from endosift.pipeline.parallel import Workers
+with Workers(jobs=2)._executor(2) as (executor, _):
+    first = executor.submit(time.sleep, 0)
+    executor.submit(time.sleep, 600)
+    if {started}:
+        first.result()
+    os._exit(3)
+"""
+    # The workers share the parent's output, which therefore ends only when all of them have.
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert ended.returncode == 3
+
+
+def test_what_a_dead_worker_left_is_cleared_when_the_run_ends(tmp_path):
+    script = f"""
+import os
+from endosift.io.atomic import atomic_folder
+with atomic_folder({str(tmp_path / "scan")!r}) as folder:
+    (folder / "frames.csv").touch()
+    os._exit(1)
+"""
+    with locked(tmp_path):
+        subprocess.run([sys.executable, "-c", script])
+        assert contents(tmp_path)
+    assert not contents(tmp_path)
+
+
 @posix_only
 def test_a_full_disk_harms_no_earlier_result(cohort, tmp_path):
     import resource

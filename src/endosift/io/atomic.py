@@ -92,6 +92,9 @@ def locked(folder: str | Path) -> Iterator[Path]:
         with writing(folder):
             _tidy(folder, older_than=None)
         yield folder
+        # Workers that died meanwhile, of this run or of a killed one, could not clear up.
+        with writing(folder):
+            _tidy(folder, older_than=None)
     finally:
         lock.release()
 

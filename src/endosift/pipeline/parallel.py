@@ -2,13 +2,14 @@
 
 import os
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cache
+from multiprocessing import Pipe
+from typing import Any, TypeVar
 
 from endosift._settings import Checked, Count
 from endosift.errors import InputError, MissingExtraError
@@ -82,7 +83,11 @@ class Workers(Checked):
         # The pool renews a worker whose memory has grown, as loading a network makes it do.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         executor = get_reusable_executor(
-            min(self._n_jobs(), n_items), env=_ONE_THREAD, timeout=60, initializer=_follow_parent
+            min(self._n_jobs(), n_items),
+            env=_ONE_THREAD,
+            timeout=60,
+            initializer=_follow_parent,
+            initargs=_lifeline()[:1],
         )
         try:
             yield executor, BrokenExecutor
@@ -134,13 +139,18 @@ def _one_thread() -> Iterator[None]:
         cv2.setNumThreads(n_threads)
 
 
-def _follow_parent() -> None:
-    """End this worker when its parent is killed, so that it does not write under the next run."""
-    parent = os.getppid()
+@cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe whose writing end only this process holds, so that it closes when the process ends."""
+    return Pipe(duplex=False)
+
+
+def _follow_parent(lifeline: Any) -> None:
+    """End this worker with its parent, even one that was killed before the worker had started."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

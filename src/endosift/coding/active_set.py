@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from endosift._jit import inlined, kernel
+from endosift._lanes import WIDTH, if_less, least, load, minimum, spread
 from endosift._types import Array
 from endosift.coding.least_squares import factor_row, solve, word_gap, workspace
 from endosift.coding.search import Neighbours
-from endosift.features._lanes import WIDTH, if_less, least, load, minimum, spread
 
 _TOLERANCE = 2e-7
 # A word that depends on the active ones gets this share of its diagonal as a pivot: small enough

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from endosift._jit import inlined, kernel
+from endosift._lanes import WIDTH, if_less, least, load, minimum, spread, store
 from endosift._types import Array
 from endosift.coding.codebook import BLOCK, Codebook
 from endosift.coding.selection import PADDING, keep_least, kth_least
 from endosift.errors import InputError
-from endosift.features._lanes import WIDTH, if_less, least, load, minimum, spread, store
 
 _CHUNK = 768
 _STEPS = np.arange(2 * WIDTH, dtype=np.float32)

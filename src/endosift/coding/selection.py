@@ -3,8 +3,8 @@
 import numpy as np
 
 from endosift._jit import inlined
+from endosift._lanes import WIDTH, if_less, least, load, load_one, minimum, spread, store
 from endosift._types import Array
-from endosift.features._lanes import WIDTH, if_less, least, load, load_one, minimum, spread, store
 
 #: Lists need this much room after their last value.
 PADDING = 2 * WIDTH

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from endosift._jit import inlined, kernel
+from endosift._lanes import WIDTH, load, load_one, minimum, spread, store, total
 from endosift._types import Array, Mask
-from endosift.features._lanes import WIDTH, load, load_one, minimum, spread, store, total
 from endosift.features.frame import MaskedFrame, masked_frame
 from endosift.features.patches import usable_patches
 

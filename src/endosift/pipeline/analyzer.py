@@ -20,7 +20,7 @@ from endosift.pipeline.neighbours import Linked, Linker
 from endosift.pipeline.results import FrameResult
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.stream import FrameStream
-from endosift.pipeline.voting import majority, reach
+from endosift.pipeline.voting import majority
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -87,11 +87,10 @@ class Analyzer:
             )
         self._stream = FrameStream(self.settings, self.bundle, limits)
         self._linker = Linker(self.triage_model, self.settings.stills)
-        window = self.settings.window or (
+        self._voting = self.settings.voting(
             self.tissue_model.recipe.window if self.tissue_model else 1
         )
-        before, self._n_after = reach(1 if self.settings.stills else window, self.settings.centred)
-        self._voted: deque[Prediction | None] = deque(maxlen=before)
+        self._voted: deque[Prediction | None] = deque(maxlen=self._voting.before)
         self._unvoted: deque[_Judged] = deque()
         self._latest: tuple[View, Prediction] | None = None
 
@@ -157,7 +156,7 @@ class Analyzer:
                 ready += self._vote(keep=0)
                 self._voted.clear()
             self._unvoted.append(self._judge(linked))
-            ready += self._vote(keep=0 if linked.step.view is None else self._n_after)
+            ready += self._vote(keep=0 if linked.step.view is None else self._voting.after)
         return ready
 
     def _judge(self, linked: Linked) -> _Judged:

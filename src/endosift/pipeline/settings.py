@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from endosift._settings import Checked, Count, Positive
 from endosift.geometry.field import parse_field
+from endosift.pipeline.voting import Voting
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,7 @@ class Settings(Checked):
         super().__post_init__()
         if self.field is not None:
             parse_field(self.field)
+
+    def voting(self, model_window: int) -> Voting:
+        """How frames vote, given the window that the tissue model asks for."""
+        return Voting(1 if self.stills else self.window or model_window, self.centred)

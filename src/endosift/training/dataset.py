@@ -126,6 +126,10 @@ class Dataset:
         )
         return cls(sources, workers or Workers(), progress)
 
+    @property
+    def patients(self) -> set[str]:
+        return {patient for source in self.sources for patient in source.patients}
+
     def map(
         self,
         stage: str,

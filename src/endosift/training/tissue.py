@@ -26,9 +26,8 @@ _ATLAS_SIZE = 600
 
 def train_tissue(dataset: Dataset, recipe: TissueRecipe) -> TissueModel:
     """Fit a model to all of a dataset, whose labels are tissue classes."""
-    _check_classes({row.label for source in dataset.sources for row in source.rows})
-    patients = set().union(*(source.patients for source in dataset.sources))
-    ((encoder,),) = fit_encoders(dataset, [recipe], [patients])
+    check_classes({row.label for source in dataset.sources for row in source.rows})
+    ((encoder,),) = fit_encoders(dataset, [recipe], [dataset.patients])
     frames = encode_frames(dataset, [encoder])
     dataset.progress("Fitting the classifier", 0, None)
     model = fit_tissue(encoder, frames, np.ones(len(frames.tags), bool))
@@ -42,7 +41,7 @@ def fit_tissue(encoder: Encoder, frames: TissueFrames, train: Mask) -> TissueMod
     """Fit everything after the encoder on the frames that `train` marks."""
     recipe, names = encoder.recipe, column(frames.tags, "label")
     classes = tuple(str(name) for name in np.unique(names[train]))
-    _check_classes(set(classes))
+    check_classes(set(classes))
     least_entropy = _least_entropy(recipe, frames.entropies[train])
     if least_entropy is not None:
         train = train & (frames.entropies >= least_entropy)
@@ -69,7 +68,8 @@ def _fit_classifier(
     )
 
 
-def _check_classes(classes: set[str]) -> None:
+def check_classes(classes: set[str]) -> None:
+    """Raise unless there are classes to tell apart."""
     if len(classes) < 2:
         raise InputError(
             f"a tissue model needs two classes, and the labels have {sorted(classes)}."

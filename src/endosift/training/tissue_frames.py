@@ -185,8 +185,7 @@ class _Codebooks:
         return replace(encoder, codebook=self._fitted[key])
 
     def _sample(self, encoder: CodingEncoder) -> list[tuple[str, Array]]:
-        n_patients = len(set().union(*(source.patients for source in self._dataset.sources)))
-        sources = self._dataset.spread(max(1, _SAMPLED_SOURCES // n_patients))
+        sources = self._dataset.spread(max(1, _SAMPLED_SOURCES // len(self._dataset.patients)))
         quota = -(-5 * N_DESCRIPTORS // (4 * len(sources)))
         return self._dataset.map("Sampling descriptors", partial(_sample, encoder, quota), sources)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from endosift._types import Array, Mask
-from endosift.pipeline.voting import majority, reach
+from endosift.pipeline.voting import Voting, majority
 from endosift.training.dataset import Tag, column
 from endosift.training.metrics import Outcomes, score
 
@@ -19,12 +19,10 @@ WINDOWS = (1, 3, 5, 7, 9, 15, 25)
 class HeldOut:
     """Each test frame of each fold, with what that fold's model made of it before voting.
 
-    `positions` index the dataset's frames, of which `tags` are these. A frame is `kept` if triage
-    and pruning keep it.
+    A frame is `kept` if triage and pruning keep it.
     """
 
     classes: Sequence[str]
-    positions: Array
     tags: Sequence[Tag]
     folds: Array
     probabilities: Array
@@ -33,14 +31,15 @@ class HeldOut:
     pruned: Mask
     kept: Mask
 
-    def voted(self, window: int, centred: bool, voters: Mask | None = None) -> Outcomes:
+    def voted(self, voting: Voting, voters: Mask | None = None) -> Outcomes:
         """The outcomes after voting within each recording, among `voters` or all frames."""
-        before, after = reach(window, centred)
         predicted, means = self.probabilities.argmax(axis=1), self.probabilities.copy()
         ordinals = column(self.tags, "ordinal")
         for members in self._groups("source", voters=voters):
             places = ordinals[members]
-            starts, ends = np.searchsorted(places, [places - before, places + after + 1])
+            starts, ends = np.searchsorted(
+                places, [places - voting.before, places + voting.after + 1]
+            )
             for member, start, end in zip(members, starts, ends, strict=True):
                 if end - start > 1:
                     predicted[member], means[member] = majority(
@@ -56,9 +55,8 @@ class HeldOut:
         """One verdict for each class of each source or patient: that of most of its frames."""
         groups = self._groups(unit, "label")
         firsts = np.array([members[0] for members in groups])
-        means = np.array([frames.probabilities[members].mean(axis=0) for members in groups])
-        votes = [np.bincount(frames.predicted[m], minlength=len(self.classes)) for m in groups]
-        predicted = np.argmax(votes + means / 2, axis=1)
+        verdicts = [majority(frames.probabilities[own], frames.predicted[own]) for own in groups]
+        predicted, means = map(np.array, zip(*verdicts, strict=True))
         return Outcomes(frames.truth[firsts], predicted, means, frames.patients[firsts])
 
     def _groups(self, *keys: str, voters: Mask | None = None) -> list[Array]:
@@ -70,10 +68,10 @@ class HeldOut:
 
 
 def score_tissue(
-    held_out: HeldOut, window: int, centred: bool, positive: str | None
+    held_out: HeldOut, frames: Outcomes, voting: Voting, positive: str | None
 ) -> dict[str, Any]:
-    """Figures over every labelled frame, with the other levels and subsets nested in them."""
-    classes, frames = held_out.classes, held_out.voted(window, centred)
+    """Figures over `frames`, the outcomes after `voting`, with other levels and subsets nested."""
+    classes = held_out.classes
 
     def subset(outcomes: Outcomes, keep: Mask) -> dict[str, Any]:
         figures = score(outcomes[keep], classes, positive) if keep.any() else {"n": 0}
@@ -82,16 +80,18 @@ def score_tissue(
     return score(frames, classes, positive) | {
         "classes": list(classes),
         "positive": positive,
-        "window": window,
+        "window": voting.window,
         "recordings": score(held_out.pooled(frames, "source"), classes, positive),
         "patients": score(held_out.pooled(frames, "patient"), classes, positive),
-        "kept": subset(held_out.voted(window, centred, held_out.kept), held_out.kept),
+        "kept": subset(held_out.voted(voting, held_out.kept), held_out.kept),
         "certain": subset(frames, ~held_out.uncertain(frames)),
         "novel_share": round(float(held_out.novel.mean()), 4),
         "pruned_share": {
             name: _mean(held_out.pruned[frames.truth == n]) for n, name in enumerate(classes)
         },
-        "accuracy_by_window": {str(n): _accuracy(held_out.voted(n, centred)) for n in WINDOWS},
+        "accuracy_by_window": {
+            str(n): _accuracy(held_out.voted(Voting(n, voting.centred))) for n in WINDOWS
+        },
         "by_patient": {
             str(name): {"n": len(own), "accuracy": _accuracy(own)}
             for name in np.unique(frames.patients)

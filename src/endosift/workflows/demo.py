@@ -34,10 +34,8 @@ def run_demo(folder: Path, progress: Progress = silent) -> Path:
     """Simulate a cohort, train a tissue model and analyse a new patient. Returns the report."""
     _claim(folder)
     simulate_with_progress(folder / "cohort", _COHORT, True, progress)
-    labels, model = (
-        Labels([folder / "cohort" / "tissue.csv"], progress=progress),
-        folder / "tissue.model",
-    )
+    labels = Labels([folder / "cohort" / "tissue.csv"], progress=progress)
+    model = folder / "tissue.model"
     train(labels, TissueRecipe(atlas=True), model, force=True)
     recording = folder / f"unseen-patient{_COHORT.suffix}"
     progress("Simulating an unseen patient", 0, None)

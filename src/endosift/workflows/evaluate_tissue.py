@@ -1,6 +1,7 @@
 """Evaluating tissue methods, or one model, on held-out patients."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,27 +9,17 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.io.atomic import check_folder
 from endosift.models.tissue import TissueModel
 from endosift.models.tissue_encoders import Encoder
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import builtin_triage
 from endosift.report.tissue_evaluation import tissue_document
-from endosift.training import leaks
 from endosift.training.dataset import Dataset, column
 from endosift.training.metrics import Outcomes, paired_difference
-from endosift.training.tissue import fit_tissue
+from endosift.training.tissue import check_classes, fit_tissue
 from endosift.training.tissue_frames import TissueFrames, encode_frames, fit_encoders
 from endosift.training.tissue_scores import HeldOut, score_tissue
-from endosift.workflows.evaluation import (
-    Plan,
-    Protocol,
-    check_leaks,
-    plan_folds,
-    prediction_rows,
-    protocol_warnings,
-    write_evaluation,
-)
+from endosift.workflows.evaluation import Evaluation, Protocol
 from endosift.workflows.train import Labels
 
 
@@ -40,57 +31,39 @@ def evaluate_tissue(
 ) -> dict[str, Any]:
     """Cross-validate recipes or test a model, write the results, and return the metrics."""
     protocol = protocol or Protocol()
-    check_folder(folder, force=protocol.force)
-    dataset, model = (
-        labels.grouped("tissue", protocol.group_by),
-        subjects if isinstance(subjects, TissueModel) else None,
-    )
-    classes = _classes(dataset, model)
+    model = subjects if isinstance(subjects, TissueModel) else None
+    run = Evaluation(labels, "tissue", folder, protocol, given_model=model is not None)
+    classes = _classes(run.dataset, model)
     positive = _positive(classes, protocol.positive)
-    plan = plan_folds(dataset, protocol, given_model=model is not None)
-    warnings = protocol_warnings(protocol) + check_leaks(leaks.shared_files(dataset), protocol)
-    encoders = _encoders(dataset, subjects, plan)
-    frames = encode_frames(dataset, [e for own in encoders.values() for e in own], builtin_triage())
-    found = leaks.near_duplicates(dataset, frames.tags, frames.fingerprints)
-    found += leaks.seen_in_training(dataset, frames.tags, model.trained_on) if model else []
-    warnings += check_leaks(found, protocol)
+    encoders = _encoders(run, subjects)
+    frames = encode_frames(run.dataset, list(chain(*encoders.values())), builtin_triage())
+    run.check_frames(frames.tags, frames.fingerprints, model.trained_on if model else None)
     if frames.n_unlit:
-        warnings.append(f"{frames.n_unlit} labelled frames are black, and could not be scored.")
+        run.warnings.append(f"{frames.n_unlit} labelled frames are black, and could not be scored.")
 
     metrics: dict[str, Any] = {}
     outcomes: dict[str, Outcomes] = {}
-    predictions = {}
+    predictions = []
     for method, own in encoders.items():
-        held_out = _held_out(dataset, frames, plan, own, model, classes)
-        window = (
-            1
-            if labels.reading.settings.stills
-            else labels.reading.settings.window or own[0].recipe.window
-        )
-        outcomes[method] = voted = held_out.voted(window, protocol.centred)
-        metrics[method] = score_tissue(held_out, window, protocol.centred, positive) | {
+        held_out = _held_out(run, frames, own, model, classes)
+        voting = labels.reading.settings.voting(own[0].recipe.window)
+        outcomes[method] = voted = held_out.voted(voting)
+        metrics[method] = score_tissue(held_out, voted, voting, positive) | {
             "seconds_per_frame": round(float(np.median([frames.seconds[e] for e in own])), 6),
             "difference": paired_difference(voted, next(iter(outcomes.values())), classes),
-            "group_by": protocol.group_by,
-            "protocol": plan.description,
-            "warnings": warnings,
+            **run.facts,
         }
-        predictions[method] = prediction_rows(
-            dataset, frames.tags, held_out.positions, _columns(held_out, voted)
-        )
-    dataset.progress("Writing the report", 0, None)
+        predictions += run.prediction_rows(method, held_out.tags, _columns(held_out, voted))
+    run.dataset.progress("Writing the report", 0, None)
     entropies = {name: frames.entropies[column(frames.tags, "label") == name] for name in classes}
-    write_evaluation(
-        folder, metrics, predictions, tissue_document(metrics, outcomes, entropies), protocol.force
-    )
+    run.write(metrics, predictions, tissue_document(metrics, outcomes, entropies))
     return metrics
 
 
 def _classes(dataset: Dataset, model: TissueModel | None) -> list[str]:
     labelled = sorted({row.label for source in dataset.sources for row in source.rows})
     if model is None:
-        if len(labelled) < 2:
-            raise InputError(f"the labels have only '{labelled[0]}'; two classes are needed.")
+        check_classes(set(labelled))
         return labelled
     if unknown := set(labelled) - set(model.classes):
         raise InputError(
@@ -108,28 +81,26 @@ def _positive(classes: Sequence[str], given: str | None) -> str | None:
 
 
 def _encoders(
-    dataset: Dataset, subjects: Sequence[TissueRecipe] | TissueModel, plan: Plan
+    run: Evaluation, subjects: Sequence[TissueRecipe] | TissueModel
 ) -> dict[str, list[Encoder]]:
     """For each method, the encoder of each fold."""
     if isinstance(subjects, TissueModel):
         return {subjects.recipe.method: [subjects.encoder]}
-    training = [plan.patients - test for test in plan.tests.values()]
-    fitted = fit_encoders(dataset, subjects, training)
+    training = [run.dataset.patients - test for test in run.tests.values()]
+    fitted = fit_encoders(run.dataset, subjects, training)
     return {recipe.method: own for recipe, own in zip(subjects, fitted, strict=True)}
 
 
 def _held_out(
-    dataset: Dataset,
+    run: Evaluation,
     frames: TissueFrames,
-    plan: Plan,
     encoders: Sequence[Encoder],
     given: TissueModel | None,
     classes: Sequence[str],
 ) -> HeldOut:
-    patients, parts = column(frames.tags, "patient"), []
-    for n, ((fold, tested), encoder) in enumerate(zip(plan.tests.items(), encoders, strict=True)):
-        dataset.progress(f"Testing {encoder.recipe.method}", n, len(encoders))
-        test = np.isin(patients, list(tested))
+    tests, parts = run.test_frames(frames.tags), []
+    for n, ((fold, test), encoder) in enumerate(zip(tests.items(), encoders, strict=True)):
+        run.dataset.progress(f"Testing {encoder.recipe.method}", n, len(encoders))
         model = given or fit_tissue(encoder, frames, ~test)
         if missing := set(classes) - set(model.classes):
             raise InputError(f"fold {fold} has no lit frame of '{min(missing)}' to train on.")
@@ -138,7 +109,7 @@ def _held_out(
         np.concatenate, zip(*parts, strict=True)
     )
     tags, kept = [frames.tags[n] for n in positions], frames.kept[positions] & ~pruned
-    return HeldOut(classes, positions, tags, folds, probabilities, novel, floors, pruned, kept)
+    return HeldOut(classes, tags, folds, probabilities, novel, floors, pruned, kept)
 
 
 def _predict(model: TissueModel, frames: TissueFrames, test: Mask, fold: str) -> tuple[Array, ...]:

@@ -8,24 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from endosift._types import Array, Mask
-from endosift.io.atomic import check_folder
 from endosift.models.classifiers import ClassifierName
 from endosift.models.triage import STAGES, TriageModel, TriageRecipe
 from endosift.pipeline.results import QUALITIES
 from endosift.report.triage_evaluation import triage_document
-from endosift.training import leaks
 from endosift.training.dataset import Dataset, column
 from endosift.training.metrics import paired_difference
 from endosift.training.triage import TriageFrames, describe_frames, fit_triage, untrained
 from endosift.training.triage_scores import agreement, score_stage, score_triage, triage_outcomes
-from endosift.workflows.evaluation import (
-    Protocol,
-    check_leaks,
-    plan_folds,
-    prediction_rows,
-    protocol_warnings,
-    write_evaluation,
-)
+from endosift.workflows.evaluation import Evaluation, Protocol
 from endosift.workflows.train import Labels
 
 _PAPER_CLASSIFIERS: tuple[ClassifierName, ...] = ("forest", "svm", "lda")
@@ -63,52 +54,35 @@ def evaluate_triage(
     Each recipe is tried with each of `classifiers`. Its metrics stand under its method's name for
     the first, and under "method-classifier" for the others.
     """
-    protocol = protocol or Protocol()
-    check_folder(folder, force=protocol.force)
-    dataset = labels.grouped("triage", protocol.group_by)
-    plan = plan_folds(dataset, protocol, given_model=isinstance(subjects, TriageModel))
-    warnings = protocol_warnings(protocol) + check_leaks(leaks.shared_files(dataset), protocol)
-    trials = _trials(dataset, subjects, classifiers, sweep)
-    frames = describe_frames(dataset, [trial.model for trial in trials])
-    found = leaks.near_duplicates(dataset, frames.tags, frames.fingerprints)
-    found += leaks.seen_in_training(dataset, frames.tags, trials[0].model.trained_on)
-    warnings += check_leaks(found, protocol)
+    given_model = isinstance(subjects, TriageModel)
+    run = Evaluation(labels, "triage", folder, protocol or Protocol(), given_model=given_model)
+    trials = _trials(run.dataset, subjects, classifiers, sweep)
+    frames = describe_frames(run.dataset, [trial.model for trial in trials])
+    run.check_frames(frames.tags, frames.fingerprints, trials[0].model.trained_on)
+    tests = run.test_frames(frames.tags)
+    tags = [frames.tags[n] for test in tests.values() for n in np.flatnonzero(test)]
+    folds = np.repeat(list(tests), [test.sum() for test in tests.values()])
+    shared = {"agreement": agreement(frames.tags), **run.facts}
 
-    tests = [np.isin(column(frames.tags, "patient"), list(own)) for own in plan.tests.values()]
-    positions = np.concatenate([np.flatnonzero(test) for test in tests])
-    folds = np.repeat(list(plan.tests), [test.sum() for test in tests])
-    tags = [frames.tags[position] for position in positions]
-    shared = {
-        "agreement": agreement(frames.tags),
-        "group_by": protocol.group_by,
-        "protocol": plan.description,
-        "warnings": warnings,
-    }
     metrics: dict[str, Any] = {}
-    outcomes, predictions = {}, {}
-    for trial, scores in zip(trials, _run(dataset, trials, frames, tests), strict=True):
-        if trial.reach is not None:
-            metrics[trial.name].setdefault("sweep", {})[str(trial.reach)] = score_stage(
-                tags, scores, "noise"
-            )
+    outcomes, predictions = {}, []
+    results = _run(run.dataset, trials, frames, list(tests.values()))
+    for (name, model, reach), scores in zip(trials, results, strict=True):
+        if reach is not None:
+            metrics[name].setdefault("sweep", {})[str(reach)] = score_stage(tags, scores, "noise")
             continue
-        outcomes[trial.name] = own = triage_outcomes(tags, scores)
-        metrics[trial.name] = (
-            score_triage(tags, scores)
-            | shared
-            | {
-                "method": trial.model.recipe.method,
-                "classifier": trial.model.recipe.classifier_name,
-                "difference": paired_difference(own, next(iter(outcomes.values())), QUALITIES),
-            }
-        )
+        outcomes[name] = own = triage_outcomes(tags, scores)
+        metrics[name] = score_triage(tags, scores) | {
+            **shared,
+            "method": model.recipe.method,
+            "classifier": model.recipe.classifier_name,
+            "difference": paired_difference(own, next(iter(outcomes.values())), QUALITIES),
+        }
         columns = {"fold": folds, "predicted": np.array(QUALITIES)[own.predicted]}
         columns |= {f"{stage}_score": scores[:, n].round(4) for n, stage in enumerate(STAGES)}
-        predictions[trial.name] = prediction_rows(dataset, frames.tags, positions, columns)
-    dataset.progress("Writing the report", 0, None)
-    write_evaluation(
-        folder, metrics, predictions, triage_document(metrics, outcomes), protocol.force
-    )
+        predictions += run.prediction_rows(name, tags, columns)
+    run.dataset.progress("Writing the report", 0, None)
+    run.write(metrics, predictions, triage_document(metrics, outcomes))
     return metrics
 
 

@@ -1,7 +1,7 @@
 """What evaluating triage and evaluating tissue share: the protocol, leaks and the outputs."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,16 +9,22 @@ from typing import Any, Literal
 import numpy as np
 
 from endosift._settings import Checked, Count, Seed
-from endosift._types import Array
+from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.io.atomic import atomic_folder
+from endosift.io.atomic import atomic_folder, check_folder
 from endosift.io.label_row import UNSURE
 from endosift.io.tables import write_table
 from endosift.report.document import Document, write_document
-from endosift.training.dataset import Dataset, Tag
+from endosift.training import leaks
+from endosift.training.dataset import Dataset, Tag, column
 from endosift.training.folds import Split, make_folds
+from endosift.workflows.train import Labels, Task
 
 _LEAKS_SHOWN = 3
+_BY_RECORDING = (
+    "Frames are grouped by recording, not by patient. "
+    "If a patient has several recordings, these figures flatter."
+)
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,6 @@ class Protocol(Checked):
     group_by : {"patient", "recording"}
     positive : str, optional
         The tissue class whose recall is the sensitivity.
-    centred : bool
-        Centre the voting window on each frame.
     allow_leaks : bool
         Report leaks rather than stop.
     remark : str, optional
@@ -43,89 +47,110 @@ class Protocol(Checked):
     n_folds: Count | None = None
     group_by: Literal["patient", "recording"] = "patient"
     positive: str | None = None
-    centred: bool = False
     allow_leaks: bool = False
     seed: Seed = 0
     force: bool = False
     remark: str | None = None
 
 
-@dataclass(frozen=True)
-class Plan:
+class Evaluation:
+    """One evaluation's labelled recordings, folds and warnings, and the writing of its results.
+
+    It is set up from the tables alone, so that a bad split or a shared file stops it before any
+    long work. With `given_model`, all patients form one test set.
+
+    Attributes
+    ----------
+    tests : dict
+        The test patients of each fold.
+    """
+
+    def __init__(
+        self, labels: Labels, task: Task, folder: Path, protocol: Protocol, *, given_model: bool
+    ) -> None:
+        check_folder(folder, force=protocol.force)
+        self._folder, self._protocol = folder, protocol
+        self.dataset = labels.grouped(task, protocol.group_by)
+        self.tests, self._description = _plan(self.dataset, protocol, given_model)
+        self.warnings = [protocol.remark] if protocol.remark else []
+        if protocol.group_by == "recording":
+            self.warnings.append(_BY_RECORDING)
+        self._check(leaks.shared_files(self.dataset))
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What the metrics of every method state."""
+        return {
+            "group_by": self._protocol.group_by,
+            "protocol": self._description,
+            "warnings": self.warnings,
+        }
+
+    def test_frames(self, tags: Sequence[Tag]) -> dict[str, Mask]:
+        """The test frames of each fold."""
+        patients = column(tags, "patient")
+        return {fold: np.isin(patients, list(tested)) for fold, tested in self.tests.items()}
+
+    def check_frames(
+        self, tags: Sequence[Tag], fingerprints: Sequence[Array | None], trained_on: Array | None
+    ) -> None:
+        """Look for frames that two patients share, or that a given model was trained on."""
+        found = leaks.near_duplicates(self.dataset, tags, fingerprints)
+        if trained_on is not None:
+            found += leaks.seen_in_training(self.dataset, tags, trained_on)
+        self._check(found)
+
+    def prediction_rows(
+        self, method: str, tags: Sequence[Tag], columns: Mapping[str, Any]
+    ) -> list[dict[str, Any]]:
+        """Rows of `predictions.csv`; `columns` hold a value for each of `tags`."""
+        return [
+            {"method": method, "path": self.dataset.sources[tag.source].name}
+            | {"frame": tag.frame, "patient": tag.patient, "label": tag.label}
+            | {name: values[n] for name, values in columns.items()}
+            for n, tag in enumerate(tags)
+        ]
+
+    def write(
+        self, metrics: Mapping[str, Any], predictions: Sequence[dict[str, Any]], document: Document
+    ) -> None:
+        """Write `metrics.json`, `predictions.csv`, the report and its figures, all or nothing."""
+        with atomic_folder(self._folder, force=self._protocol.force) as partial:
+            (partial / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="ascii")
+            write_table(partial / "predictions.csv", list(predictions[0]), predictions)
+            write_document(partial, document)
+
+    def _check(self, found: Sequence[str]) -> None:
+        """Stop at leaks or, where they are allowed, keep a warning for the report."""
+        if not found:
+            return
+        more = f" ({len(found) - _LEAKS_SHOWN} more)" if len(found) > _LEAKS_SHOWN else ""
+        listed = "; ".join(found[:_LEAKS_SHOWN]) + more
+        if not self._protocol.allow_leaks:
+            raise InputError(
+                f"a leak would flatter the figures: {listed}.\n"
+                "Mend the table, or give --allow-leaks to go on and have the report say so."
+            )
+        self.warnings.append(f"Leaks were allowed, so these figures flatter: {listed}.")
+
+
+def _plan(
+    dataset: Dataset, protocol: Protocol, given_model: bool
+) -> tuple[dict[str, set[str]], str]:
     """The test patients of each fold, and a sentence on how they were chosen."""
-
-    tests: dict[str, set[str]]
-    patients: set[str]
-    description: str
-
-
-def plan_folds(dataset: Dataset, protocol: Protocol, given_model: bool) -> Plan:
-    """Split the patients from the table alone, so that a bad split stops before any long work."""
     rows = [
         (row.label, source.patient_of(row), row.fold or "")
         for source in dataset.sources
         for row in source.rows
         if row.label != UNSURE
     ]
-    labels, patients, column = (np.array(values) for values in zip(*rows, strict=True))
+    labels, patients, given = (np.array(values) for values in zip(*rows, strict=True))
     everyone, unit = set(patients.tolist()), protocol.group_by
     if given_model:
-        return Plan(
-            {"test": everyone}, everyone, f"A given model was tested on {len(everyone)} {unit}s."
-        )
-    folds = make_folds(labels, patients, column, protocol.split, protocol.n_folds, protocol.seed)
+        return {"test": everyone}, f"A given model was tested on {len(everyone)} {unit}s."
+    folds = make_folds(labels, patients, given, protocol.split, protocol.n_folds, protocol.seed)
     tests = {name: set(patients[test].tolist()) for name, test in folds.tests.items()}
-    description = (
+    return tests, (
         f"{len(everyone)} {unit}s were split by {folds.description}. No {unit} is in both the "
         "training and the test set of a fold, and everything learned was fitted inside the fold."
     )
-    return Plan(tests, everyone, description)
-
-
-def check_leaks(leaks: Sequence[str], protocol: Protocol) -> list[str]:
-    """Stop at leaks or, where they are allowed, return warnings for the report."""
-    more = f" ({len(leaks) - _LEAKS_SHOWN} more)" if len(leaks) > _LEAKS_SHOWN else ""
-    listed = "; ".join(leaks[:_LEAKS_SHOWN]) + more
-    if leaks and not protocol.allow_leaks:
-        raise InputError(
-            f"a leak would flatter the figures: {listed}.\n"
-            "Mend the table, or give --allow-leaks to go on and have the report say so."
-        )
-    return [f"Leaks were allowed, so these figures flatter: {listed}."] if leaks else []
-
-
-def protocol_warnings(protocol: Protocol) -> list[str]:
-    by_recording = (
-        "Frames are grouped by recording, not by patient. "
-        "If a patient has several recordings, these figures flatter."
-    )
-    return [*filter(None, [protocol.remark]), *[by_recording] * (protocol.group_by == "recording")]
-
-
-def prediction_rows(
-    dataset: Dataset, tags: Sequence[Tag], positions: Array, columns: Mapping[str, Any]
-) -> Iterable[dict[str, Any]]:
-    """Rows of `predictions.csv`; `columns` hold a value for each of `positions` in `tags`."""
-    for n, position in enumerate(positions):
-        tag = tags[position]
-        place = {
-            "path": dataset.sources[tag.source].name,
-            "frame": tag.frame,
-            "patient": tag.patient,
-        }
-        yield place | {"label": tag.label} | {name: values[n] for name, values in columns.items()}
-
-
-def write_evaluation(
-    folder: Path,
-    metrics: Mapping[str, Any],
-    predictions: Mapping[str, Iterable[dict[str, Any]]],
-    document: Document,
-    force: bool,
-) -> None:
-    """Write `metrics.json`, `predictions.csv`, `report.html` and the figures, all or nothing."""
-    rows = [{"method": method} | row for method, own in predictions.items() for row in own]
-    with atomic_folder(folder, force=force) as partial:
-        (partial / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="ascii")
-        write_table(partial / "predictions.csv", list(rows[0]), rows)
-        write_document(partial, document)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -14,13 +13,12 @@ from endosift.errors import InputError
 from endosift.geometry.view import View
 from endosift.io.tables import TableWriter, read_table, write_table
 from endosift.pipeline.analyzer import Analyzer
-from endosift.pipeline.results import QUALITIES, FrameResult, columns
+from endosift.pipeline.results import FrameResult, columns
+from endosift.pipeline.tally import SEGMENT_COLUMNS, Tally
 
 if TYPE_CHECKING:
     from endosift.pipeline.recordings import Analysis
     from endosift.report.previews import Previews
-
-SEGMENT_COLUMNS = ("first_frame", "last_frame", "start_time", "end_time", "quality", "tissue")
 
 
 class ResultsWriter:
@@ -43,7 +41,7 @@ class ResultsWriter:
     ) -> None:
         self._folder, self._analyzer = folder, analyzer
         self._frames = TableWriter(folder / "frames.csv", columns(analyzer.classes))
-        self._tally = _Tally()
+        self._tally = Tally()
         self._results: list[FrameResult] = []
         self._scale: str | None = None
         self._previews: Previews | None = None
@@ -127,49 +125,6 @@ class ResultsWriter:
             field=self._analyzer.field,
             evidence=evidence,
         )
-
-
-class _Tally:
-    """Counts, segments and the recording's verdict, from results in order."""
-
-    def __init__(self) -> None:
-        self.n_frames = self._n_uncertain = 0
-        self.counts = Counter(dict.fromkeys(QUALITIES, 0))
-        self.segments: list[dict[str, Any]] = []
-        self._votes = Counter[str]()
-        self._support: defaultdict[str, float] = defaultdict(float)
-
-    def add(self, result: FrameResult) -> None:
-        self.n_frames += 1
-        time = None if result.time is None else round(result.time, 6)
-        verdict = {"quality": result.quality, "tissue": result.tissue}
-        if not self.segments or not verdict.items() <= self.segments[-1].items():
-            self.segments.append({"first_frame": result.frame, "start_time": time, **verdict})
-        self.segments[-1].update(last_frame=result.frame, end_time=time)
-        if result.repeat_of is None:
-            self.counts[result.quality] += 1
-            if result.tissue is not None:
-                self._add_vote(result, result.tissue)
-
-    def verdict(self) -> dict[str, Any] | None:
-        """The tissue of most informative frames, with its mean probability over all of them."""
-        if not self._votes:
-            return None
-        tissue = max(self._votes, key=lambda name: (self._votes[name], self._support[name]))
-        total = self._votes.total()
-        return {
-            "tissue": tissue,
-            "confidence": round(self._support[tissue] / total, 4),
-            "share": round(self._votes[tissue] / total, 4),
-            "uncertain": self._n_uncertain > total / 2,
-        }
-
-    def _add_vote(self, result: FrameResult, tissue: str) -> None:
-        self._votes[tissue] += 1
-        self._n_uncertain += bool(result.uncertain)
-        labelled = result.confidence is None
-        for name, probability in ({tissue: 1.0} if labelled else result.probabilities).items():
-            self._support[name] += probability
 
 
 def model_digests(engine: Analyzer | Analysis) -> dict[str, str | None]:

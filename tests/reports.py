@@ -49,7 +49,7 @@ def summary_of(results, classes=(), **changes):
     return {
         "name": "clip",
         "source": "clip.tif",
-        "label_path": "/data/clip.tif",
+        "label_path": "clip.tif",
         "n_frames": len(results),
         "n_distinct": len(qualities),
         "counts": {quality: qualities.count(quality) for quality in set(qualities)},

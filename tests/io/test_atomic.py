@@ -144,6 +144,18 @@ def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(tmp_path):
     assert seen == ["old", "old", "new", "new"]
 
 
+def test_a_worker_leaves_alone_a_folder_that_another_is_replacing(tmp_path, monkeypatch):
+    def rename_then_publish_a_sibling(source, target):
+        monkeypatch.undo()
+        source.rename(target)
+        publish(atomic_folder, tmp_path / "sibling", "other")
+
+    publish(atomic_folder, tmp_path / "out", "old")
+    monkeypatch.setattr(Path, "rename", rename_then_publish_a_sibling)
+    publish(atomic_folder, tmp_path / "out", "new", force=True)
+    assert (content(tmp_path / "out"), content(tmp_path / "sibling")) == ("new", "other")
+
+
 def test_a_second_run_into_one_folder_is_refused(tmp_path):
     with (
         locked(tmp_path / "out"),

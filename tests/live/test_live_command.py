@@ -8,11 +8,12 @@ from time import perf_counter
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
+from commands import fail, read_json, succeed
+from commands import run as invoke
 from live_runs import add_images, live_process, next_rows, note_with, simulated
 
 import endosift
-from endosift.cli import main
+from endosift.io.atomic import locked
 from endosift.io.tables import read_table
 from endosift.live.board import Board
 from endosift.live.commentary import Commentary
@@ -31,10 +32,6 @@ def clip(tmp_path_factory):
     path = tmp_path_factory.mktemp("live") / "clip.mpeg"
     simulate_recording(path, Simulation(n_frames=30, size=128))
     return path
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_live_verdicts_and_tables_equal_those_of_analyze(clip, tmp_path):
@@ -86,6 +83,11 @@ def test_results_never_take_the_place_of_the_watched_folder(tmp_path):
     assert "would replace the source" in run.stderr
 
 
+def test_a_folder_that_another_run_is_writing_is_refused_at_the_start(clip, tmp_path):
+    with locked(tmp_path):
+        assert "another endosift run" in fail("live", clip, "-o", tmp_path, *UNHURRIED)
+
+
 def test_without_the_extra_it_says_what_to_do(clip, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     run = invoke("live", clip)
@@ -117,7 +119,8 @@ def test_a_stall_is_announced_and_ctrl_c_leaves_complete_tables(tmp_path):
         assert process.wait() == 0
     assert rows == expected
     assert len(list(read_table(tmp_path / "out/feed/frames.csv"))) == 40
-    assert json.loads((tmp_path / "out/feed/summary.json").read_text())["n_frames"] == 40
+    assert read_json(tmp_path / "out/feed/summary.json")["n_frames"] == 40
+    succeed("export", tmp_path / "feed", "--results", tmp_path / "out/feed", "-o", tmp_path / "a")
 
 
 @posix_only

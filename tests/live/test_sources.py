@@ -1,4 +1,5 @@
 import math
+import os
 import socket
 from itertools import islice
 from threading import Event, Timer
@@ -35,6 +36,16 @@ def test_a_folder_gives_old_images_then_new_ones_in_natural_order(tmp_path):
     new = list(islice(arrivals, 2))
     assert [arrival.file for arrival in old + new] == [f"frame{n}.png" for n in range(13)]
     assert [arrival.can_wait for arrival in old + new] == [True] * 11 + [False] * 2
+
+
+def test_a_listing_that_misses_an_image_does_not_reorder_the_frames(tmp_path, monkeypatch):
+    source = opened(tmp_path, max_lag=math.inf)
+    add_images(tmp_path, simulated()[:4])
+    glimpses = [[f"frame{n}.png" for n in numbers] for numbers in ([1], [0, 1, 3])]
+    whole = os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: glimpses.pop(0) if glimpses else whole(path))
+    files = [arrival.file for arrival in islice(source.arrivals(Event()), 4)]
+    assert files == [f"frame{n}.png" for n in range(4)]
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif", ".bmp"])

@@ -1,9 +1,8 @@
 import pytest
 from browsing import expect, press
-from click.testing import CliRunner
+from commands import succeed
 
 import endosift
-from endosift.cli import main
 from endosift.io.tables import read_table
 from endosift.simulate.cohort import simulate_recording
 from endosift.simulate.settings import Simulation
@@ -11,11 +10,6 @@ from endosift.simulate.settings import Simulation
 pytestmark = pytest.mark.extras
 
 CLASSES = ("=mosaic", "<nuclei>")
-
-
-def run(*arguments):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
 
 
 def label_as_a_person_would(page, truths, tissue):
@@ -35,7 +29,7 @@ def test_tables_labelled_in_reports_train_models_and_correct_results(page, tmp_p
     )
     recordings = [tmp_path / f"p{number}.tif" for number in range(4)]
     truths = [simulate_recording(path, cohort, number) for number, path in enumerate(recordings)]
-    run("analyze", *recordings, "-o", tmp_path / "results", "--jobs", 1)
+    succeed("analyze", *recordings, "-o", tmp_path / "results", "--jobs", 1)
 
     tables = [tmp_path / "downloads" / f"{recording.stem}.csv" for recording in recordings]
     for number, recording in enumerate(recordings):
@@ -46,11 +40,11 @@ def test_tables_labelled_in_reports_train_models_and_correct_results(page, tmp_p
             press(page, "Enter")
         download.value.save_as(tables[number])
 
-    run("train", "tissue", *tables, "-o", tmp_path / "tissue.model", "--jobs", 1)
+    succeed("train", "tissue", *tables, "-o", tmp_path / "tissue.model", "--jobs", 1)
     assert set(endosift.load_model(tmp_path / "tissue.model").classes) == set(CLASSES)
-    run("train", "triage", *tables, "-o", tmp_path / "triage.model", "--jobs", 1)
+    succeed("train", "triage", *tables, "-o", tmp_path / "triage.model", "--jobs", 1)
 
-    run("analyze", recordings[0], "-o", tmp_path / "corrected", "--labels", tables[0])
+    succeed("analyze", recordings[0], "-o", tmp_path / "corrected", "--labels", tables[0])
     rows = read_table(tmp_path / "corrected" / "p0" / "frames.csv")
     assert [(row["quality"], row["tissue"]) for row in rows] == [
         (truth.quality, CLASSES[0] * (truth.quality == "informative")) for truth in truths[0]

@@ -92,10 +92,10 @@ def test_stills_are_labelled_by_file(page, tmp_path):
     results = scripted("iii")
     for result in results:
         result.file = f"{result.frame}.png"
-    page.goto(report_of(tmp_path, results, stills=True, label_path=str(tmp_path)).as_uri())
+    page.goto(report_of(tmp_path, results, stills=True, label_path="images").as_uri())
     press(page, "End", "n")
     [row] = download(page, tmp_path)
-    assert (row.path, row.label, row.first_frame) == (tmp_path / "2.png", "noise", None)
+    assert (row.path, row.label, row.first_frame) == (tmp_path / "images/2.png", "noise", None)
 
 
 def test_work_belongs_to_one_recording_and_is_shared_between_its_tabs(report, tmp_path):

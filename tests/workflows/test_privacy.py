@@ -83,6 +83,19 @@ def test_a_name_burnt_in_beside_the_disc_changes_no_picture(tmp_path, tissue_mod
     assert outputs[0] == outputs[1]
 
 
+def test_no_output_names_the_folders_above_a_recording(tmp_path):
+    (archive := tmp_path / "Jane Doe").mkdir()
+    scan = write_tiff(archive / "scan.tif", np.array(film(5)))
+    write_folder(archive / "images", film(3))
+    (archive / "empty.mpeg").touch()
+    assert run("analyze", archive, "-o", tmp_path / "out", "-j", 1).exit_code == 1
+    succeed("live", scan, "-o", tmp_path / "out" / "live", "--no-page", "--max-lag", "inf")
+    written = everything(tmp_path / "out")
+    assert b"images/report.html" in written
+    assert b"Jane Doe" not in written
+    assert tmp_path.name.encode() not in written
+
+
 def test_anonymous_names_keep_file_names_out(tmp_path):
     (archive := tmp_path / "Jane Doe").mkdir()
     for image in write_folder(archive / "Doe images", film(3)).iterdir():

@@ -96,20 +96,17 @@ class _Printer:
         try:
             if lines:
                 say("\n".join(lines))
-        except (
-            OSError
-        ):  # The reader has gone, as after `| head`. The tables must still be finished.
+        except OSError:
+            # The reader has gone, as after `| head`. The tables must still be finished.
             self.closed = True
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def _line(self, result: FrameResult) -> str | None:
         if self._as_json:
             return json.dumps(result.row(self._classes))
-        earlier, self._verdict = (
-            self._verdict,
-            ", ".join(filter(None, (result.quality, result.reason, result.tissue))),
-        )
-        return None if self._verdict == earlier else f"frame {result.frame}: {self._verdict}"
+        verdict = ", ".join(filter(None, (result.quality, result.reason, result.tissue)))
+        earlier, self._verdict = self._verdict, verdict
+        return None if verdict == earlier else f"frame {result.frame}: {verdict}"
 
 
 def _note(message: str) -> None:

@@ -59,7 +59,9 @@ def atomic_folder(path: str | Path, *, force: bool = False) -> Iterator[Path]:
     """
     target = Path(path).resolve()
     with writing(path):
-        _tidy(target.parent, older_than=_ABANDONED_SECONDS)
+        # Only its own: another worker may be in the middle of replacing a sibling.
+        _settle(_aside(target))
+        _clear_partials(target.parent, older_than=_ABANDONED_SECONDS)
     check_folder(path, force=force)
     with _staged(path, target.parent) as partial:
         partial.mkdir()
@@ -89,12 +91,10 @@ def locked(folder: str | Path) -> Iterator[Path]:
                 "folder."
             ) from None
     try:
-        with writing(folder):
-            _tidy(folder, older_than=None)
+        _tidy(folder)
         yield folder
         # Workers that died meanwhile, of this run or of a killed one, could not clear up.
-        with writing(folder):
-            _tidy(folder, older_than=None)
+        _tidy(folder)
     finally:
         lock.release()
 
@@ -225,7 +225,7 @@ def _swap(partial: Path, target: Path, force: bool) -> None:
             target.rmdir()
         partial.rename(target)
         return
-    earlier = target.with_name(_EARLIER + target.name)
+    earlier = _aside(target)
     if target.exists():
         target.rename(earlier)
     try:
@@ -234,8 +234,14 @@ def _swap(partial: Path, target: Path, force: bool) -> None:
         _settle(earlier)
 
 
+def _aside(target: Path) -> Path:
+    return target.parent / (_EARLIER + target.name)
+
+
 def _settle(earlier: Path) -> None:
     """Put back a result that was moved aside, or delete it if its successor has arrived."""
+    if not os.path.lexists(earlier):
+        return
     target = earlier.with_name(earlier.name.removeprefix(_EARLIER))
     with suppress(FileNotFoundError):
         if target.exists():
@@ -245,9 +251,14 @@ def _settle(earlier: Path) -> None:
             earlier.rename(target)
 
 
-def _tidy(folder: Path, older_than: float | None) -> None:
-    for earlier in folder.glob(_EARLIER + "*"):
-        _settle(earlier)
+def _tidy(folder: Path) -> None:
+    with writing(folder):
+        for earlier in folder.glob(_EARLIER + "*"):
+            _settle(earlier)
+        _clear_partials(folder, older_than=None)
+
+
+def _clear_partials(folder: Path, older_than: float | None) -> None:
     for partial in list(folder.glob(_PARTIAL + "*")):
         with suppress(FileNotFoundError):
             if older_than is None or time.time() - partial.stat().st_mtime > older_than:

@@ -63,11 +63,10 @@ class DicomRecording(Recording):
             for index in range(start, self.count()):
                 with silenced("pydicom"):
                     pixels = self._grey(next(decoded))
-                yield (
-                    Frame(index, self._times[index], pixels)
-                    if self._times
-                    else self._frame(index, pixels)
-                )
+                if self._times:
+                    yield Frame(index, self._times[index], pixels)
+                else:
+                    yield self._frame(index, pixels)
 
     def _check_syntax(self, syntax: "UID") -> None:
         from pydicom.pixels.decoders.base import get_decoder
@@ -117,9 +116,8 @@ class DicomRecording(Recording):
 
     def _as_stored(self, samples: Array) -> Array:
         """Give a bare codec's output the sign and the colour model that the header states."""
-        if self._layout.PhotometricInterpretation.startswith("YBR") and "jpegls" in str(
-            self._codec
-        ):
+        is_ybr = self._layout.PhotometricInterpretation.startswith("YBR")
+        if is_ybr and self._codec == "jpegls_decode":
             return samples[..., 0]
         if not self._layout.PixelRepresentation:
             return samples

@@ -13,6 +13,7 @@ from endosift.io.files import is_clutter, list_folder
 from endosift.io.readers import is_recording_file, split_folder
 
 _COMPANIONS = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".txt", ".md", ".json", ".html", ".pdf"}
+_RESULT_FILES = (("summary.json", "frames.csv"), ("cohort.csv", "index.html"))
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|cohort\.csv|index\.html", re.I)
 _LONGEST_NAME_BYTES = 120
@@ -60,9 +61,8 @@ def walk_folders(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
     except InputError:
         yield folder
         return
-    names = {child.name for child in children}
     # Results may have been written into the very folder of recordings that is asked for.
-    if not is_top and _are_results(names):
+    if not is_top and _is_results_folder(folder):
         return
     yield folder
     for child in children:
@@ -101,13 +101,8 @@ def _is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises where access is denied)
 
 
-def _are_results(names: set[str]) -> bool:
-    return {"summary.json", "frames.csv"} <= names or {"cohort.csv", "index.html"} <= names
-
-
 def _is_results_folder(path: Path) -> bool:
-    markers = ("summary.json", "frames.csv", "cohort.csv", "index.html")
-    return _are_results({name for name in markers if os.path.lexists(path / name)})
+    return any(all(os.path.lexists(path / name) for name in pair) for pair in _RESULT_FILES)
 
 
 def _is_companion(path: Path) -> bool:

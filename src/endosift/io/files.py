@@ -9,6 +9,7 @@ from pathlib import Path
 
 from endosift.errors import InputError
 
+SIGNATURE_BYTES = 256
 _CLUTTER = {
     "$recycle.bin",
     "@eadir",
@@ -25,6 +26,11 @@ def is_clutter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.casefold() in _CLUTTER
 
 
+def has_suffix(path: Path) -> bool:
+    """Whether a name tells a format. DICOM's are often bare, or made of numbers and dots."""
+    return bool(path.suffix) and not path.suffix[1:].isdigit()
+
+
 def list_folder(folder: Path) -> list[Path]:
     """Return a folder's files and subfolders in natural order, without clutter."""
     with reading(folder, "folder"):
@@ -38,14 +44,14 @@ def in_natural_order(paths: Iterable[Path]) -> list[Path]:
     return natsorted(sorted(paths), key=lambda path: path.name.casefold())
 
 
-def read_head(path: Path, size: int = 256) -> bytes:
+def read_head(path: Path) -> bytes:
     """Return the first bytes of a file, refusing one that is missing, empty or special."""
     with reading(path, "file"):
         path.stat()
         if not path.is_file():
             raise InputError(f"{path}: is not an ordinary file. Name a file.")
         with path.open("rb") as file:
-            head = file.read(size)
+            head = file.read(SIGNATURE_BYTES)
     if not head:
         raise InputError(f"{path}: the file is empty. Copy or export it again.")
     return head

@@ -3,12 +3,13 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from endosift.errors import InputError
+from endosift.io.digests import files_digest
 from endosift.io.label_row import UNSURE, LabelRow, fold_text
 from endosift.io.readers import open_recording
 
@@ -46,12 +47,14 @@ def locate_files(rows: list[LabelRow]) -> list[LabelRow]:
 
 
 def file_problems(rows: list[LabelRow], width: int | None) -> Iterator[Problem]:
-    """Yield the rows whose file is missing, or whose frames the recording does not have."""
-    exists, length = cache(_exists), cache(_length)
+    """Yield the rows whose file is missing, is another recording, or lacks their frames."""
+    exists, length, is_labelled = cache(_exists), cache(_length), identity_check()
     for row in rows:
         furthest = row.last_frame if row.last_frame is not None else row.first_frame
         if not exists(row.path):
-            yield row, f"{row.path} does not exist (paths are relative to the table)"
+            yield row, _missing(row)
+        elif not is_labelled(row, row.path):
+            yield row, another_recording(row.path)
         elif furthest is not None:
             count = length(row.path, width)
             if isinstance(count, str):
@@ -59,6 +62,29 @@ def file_problems(rows: list[LabelRow], width: int | None) -> Iterator[Problem]:
             elif furthest >= count:
                 valid = f"{row.path.name} has frames 0 to {count - 1}"
                 yield row, f"frame {furthest} is out of range: {valid}"
+
+
+def identity_check() -> Callable[[LabelRow, Path], bool]:
+    """Return a test of whether a file can be the one that a row labels; it reads each once.
+
+    Only frame numbers of a file are held to the digest. A folder may gain and lose images.
+    """
+    digest_of = cache(lambda path: files_digest([path]))
+
+    def is_labelled(row: LabelRow, path: Path) -> bool:
+        if row.input_digest is None or row.first_frame is None or not path.is_file():
+            return True
+        return digest_of(path) == row.input_digest
+
+    return is_labelled
+
+
+def another_recording(path: Path) -> str:
+    """The problem of a row that fails `identity_check`."""
+    return (
+        f"{path} is not the recording that was labelled; write the right path, or empty "
+        "input_digest to use this one"
+    )
 
 
 def conflicts(rows: list[LabelRow]) -> Iterator[Problem]:
@@ -73,6 +99,15 @@ def conflicts(rows: list[LabelRow]) -> Iterator[Problem]:
         yield from _disagreements(group, "label")
     for group in by_path.values():
         yield from _disagreements(group, "patient")
+
+
+def _missing(row: LabelRow) -> str:
+    if row.input_digest is None:
+        return f"{row.path} does not exist (paths are relative to the table)"
+    return (
+        f"{row.path} does not exist; run `endosift analyze` on the recording on this computer, "
+        "save the table beside it, or write its full path"
+    )
 
 
 def _disagreements(rows: list[LabelRow], column: str) -> Iterator[Problem]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from endosift.io.recording import positive
+from endosift.io.whereabouts import recall
 
 UNSURE = "unsure"
 
@@ -35,6 +36,8 @@ class LabelRow:
         Micrometres per pixel.
     origin : str
         Where the row stands, for messages: "labels.csv row 7".
+    input_digest : str or None
+        Of the recording that was labelled, as in its ``summary.json``.
     """
 
     path: Path
@@ -46,6 +49,7 @@ class LabelRow:
     annotator: str | None = None
     pixel_size: float | None = None
     origin: str = ""
+    input_digest: str | None = None
 
 
 def fold_text(text: str) -> str:
@@ -84,8 +88,16 @@ def parse_row(cells: Mapping[str, str], folder: Path, origin: str) -> LabelRow:
         parse_name(cells.get(column, "")) for column in ("patient", "fold", "annotator")
     )
     label = parse_name(cells["label"]) or ""
-    full = Path(os.path.normpath(folder / path))
-    return LabelRow(full, label, patient, first, last, fold, annotator, pixel_size, origin)
+    digest = parse_name(cells.get("input_digest", ""))
+    full = _full_path(path, folder, digest)
+    return LabelRow(full, label, patient, first, last, fold, annotator, pixel_size, origin, digest)
+
+
+def _full_path(path: str, folder: Path, digest: str | None) -> Path:
+    """A report's table gives the recording's bare name, and for a still, the image below it."""
+    name, _, image = path.partition("/")
+    analysed = recall(name, digest) if digest else None
+    return Path(os.path.normpath(analysed / image if analysed else folder / path))
 
 
 def _frame_number(cells: Mapping[str, str], column: str, problems: list[str]) -> int | None:

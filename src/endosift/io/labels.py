@@ -28,6 +28,7 @@ _HEADINGS = {
     "fold": ("fold",),
     "annotator": ("annotator",),
     "pixel_size": ("pixelsize", "pixelsizeum", "pixelsize\N{GREEK SMALL LETTER MU}m"),
+    "input_digest": ("inputdigest",),
 }
 _MOST_PROBLEMS_SHOWN = 200
 
@@ -178,7 +179,7 @@ def _share_patients(rows: list[LabelRow]) -> list[LabelRow]:
 def _without_duplicates(rows: list[LabelRow]) -> list[LabelRow]:
     firsts: dict[LabelRow, LabelRow] = {}
     for row in rows:
-        firsts.setdefault(replace(row, origin=""), row)
+        firsts.setdefault(replace(row, origin="", input_digest=None), row)
     return list(firsts.values())
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from endosift.errors import InputError
 from endosift.io.dicom import DicomRecording
-from endosift.io.files import list_folder, read_head
+from endosift.io.files import has_suffix, list_folder, read_head
 from endosift.io.folder import FolderRecording
 from endosift.io.image import ImageRecording
 from endosift.io.mkt import MktRecording
@@ -57,16 +57,11 @@ def open_recording(
 
 
 def is_recording_file(path: Path) -> bool:
-    """Whether a file met in a folder should be read: by its suffix, or its content if it has none.
-
-    DICOM files often have no suffix, or a name made of numbers and dots.
-    """
+    """Whether a file met in a folder should be read: by its suffix, or else by its content."""
     if path.is_dir():
         return False
-    if path.suffix.lower() in _BY_SUFFIX:
-        return True
-    if path.suffix and not path.suffix[1:].isdigit():
-        return False
+    if has_suffix(path):
+        return path.suffix.lower() in _BY_SUFFIX
     try:
         return _by_content(read_head(path)) is not None
     except InputError:

@@ -13,6 +13,9 @@ from endosift._types import Array
 from endosift.errors import InputError
 from endosift.io.files import reading
 
+# Cellvizio's rate, at which frames without one are played.
+USUAL_FPS = 12.0
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from endosift.errors import InputError
 from endosift.io.files import damaged, reading
@@ -45,7 +45,6 @@ class VideoRecording(Recording):
         *(".ogv", ".ts", ".vob", ".webm", ".wmv"),
     )
     holds_stills = False
-    decoder_threads: ClassVar[int] = 1
 
     def _open(self) -> None:
         self._count: int | None = None
@@ -98,7 +97,7 @@ class VideoRecording(Recording):
             streams = [s for s in container.streams.video if not s.disposition & cover]
             if not streams:
                 raise damaged(self.path, "video file")
-            streams[0].codec_context.thread_count = self.decoder_threads
+            streams[0].codec_context.thread_count = 1
             yield container, streams[0]
 
     def _decode(self) -> Generator[tuple["VideoFrame", float | None]]:
@@ -144,9 +143,8 @@ class _Clock:
         if ticks is None:
             self._last = expected
         else:
-            if self._origin is None or (ticks - self._origin) * seconds_per_tick <= (
-                self._last or 0
-            ):
+            last = self._last or 0
+            if self._origin is None or (ticks - self._origin) * seconds_per_tick <= last:
                 self._origin = ticks - expected / seconds_per_tick
             self._last = (ticks - self._origin) * seconds_per_tick
         return round(self._last, 9)

@@ -13,12 +13,11 @@ from endosift._types import Array
 from endosift.errors import InputError
 from endosift.io.atomic import atomic_file, atomic_folder
 from endosift.io.readers import READERS
-from endosift.io.recording import Frame
+from endosift.io.recording import USUAL_FPS, Frame
 
 _IMAGEJ_TYPES = (np.uint8, np.uint16, np.int16, np.float32)
 _LARGEST_WITH_DIRECTORIES = 2**32 - 2**27
 _DIRECTORY_BYTES = 256
-_DEFAULT_FPS = 12.0
 
 
 def write_frames(
@@ -50,7 +49,7 @@ def write_frames(
             return _write_stack(partial, _alike(path, frames), fps, pixel_size)
     if suffix == ".mp4":
         with atomic_file(path, force=force) as partial:
-            return _write_mp4(partial, _alike(path, frames), fps or _DEFAULT_FPS)
+            return _write_mp4(partial, _alike(path, frames), fps or USUAL_FPS)
     if any(suffix in reader.suffixes for reader in READERS):
         raise InputError(f"{path}: endosift does not write {suffix}. Use .tif, .mp4 or a folder.")
     with atomic_folder(path, force=force) as partial:
@@ -128,10 +127,8 @@ def _write_mp4(path: Path, frames: Iterator[Frame], fps: float) -> int:
             picture = av.VideoFrame.from_ndarray(_yuv420(frame.pixels), format="yuv420p")
             picture.pts = count - 1
             if count == 1:
-                stream.codec_context.width, stream.codec_context.height = (
-                    picture.width,
-                    picture.height,
-                )
+                stream.codec_context.width = picture.width
+                stream.codec_context.height = picture.height
             container.mux(stream.encode(picture))
         container.mux(stream.encode())
     return count

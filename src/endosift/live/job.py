@@ -10,8 +10,9 @@ from time import sleep
 import numpy as np
 
 from endosift.errors import InputError, naming
-from endosift.io.atomic import atomic_folder
+from endosift.io.atomic import atomic_folder, locked
 from endosift.io.digests import files_digest
+from endosift.io.whereabouts import remember
 from endosift.live.board import Board
 from endosift.live.commentary import Commentary
 from endosift.live.server import serve
@@ -126,22 +127,28 @@ def _tables(
         raise InputError(f"{target}: the results would replace the source. Name another folder.")
     with (
         suppress(_NoFramesError),
+        # Otherwise `analyze` would take the unfinished tables for a killed run's, and clear them.
+        locked(outputs.output),
         atomic_folder(target, force=outputs.force) as folder,
         ResultsWriter(folder, analyzer, report=outputs.report) as writer,
     ):
         yield lambda deliveries: writer.add(delivery.result for delivery in deliveries)
         if not board.n_frames:
             raise _NoFramesError
-        writer.finish(
-            source.name,
-            str(path) if path else None,
-            source=path.name if path else None,
-            fps=source.fps,
-            warnings=source.warnings,
-            input_digest=files_digest([path]) if path and path.is_file() else None,
-        )
+        name, digest = path.name if path else None, _digest(source)
+        if outputs.report and path and digest:
+            remember(path.name, digest, path)
+        facts = {"source": name, "fps": source.fps, "warnings": source.warnings}
+        writer.finish(source.name, name, input_digest=digest, **facts)
     if board.n_frames:
         note(f"Results: {target}")
+
+
+def _digest(source: Source) -> str | None:
+    with suppress(InputError):  # An acquisition program may delete its older images.
+        if files := source.files():
+            return files_digest(files)
+    return None
 
 
 class _NoFramesError(Exception):

@@ -1,14 +1,13 @@
 """A file, replayed at its own pace."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from threading import Event
 from time import perf_counter
 
-from endosift.io.recording import Recording
+from endosift.io.recording import USUAL_FPS, Recording
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Arrival, Source
-
-_USUAL_FPS = 12.0
 
 
 class Replay(Source):
@@ -23,7 +22,7 @@ class Replay(Source):
         self.example = recording.frame(0).pixels
         if self.fps is None:
             self.warnings.append(
-                f"{self.path.name}: states no frame rate, so it is replayed at {_USUAL_FPS:g} "
+                f"{self.path.name}: states no frame rate, so it is replayed at {USUAL_FPS:g} "
                 "frames a second. Give --fps for another."
             )
 
@@ -32,8 +31,11 @@ class Replay(Source):
         with self._recording:
             for frame in self._recording:
                 start = start or perf_counter()
-                time = frame.index / _USUAL_FPS if frame.time is None else frame.time
+                time = frame.index / USUAL_FPS if frame.time is None else frame.time
                 due = start + time / self._settings.speed
                 if stop.wait(due - perf_counter()):
                     return
                 yield Arrival(frame.pixels, due, frame.time, can_wait=can_wait)
+
+    def files(self) -> list[Path]:
+        return self._recording.files

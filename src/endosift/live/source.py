@@ -60,3 +60,7 @@ class Source(ABC):
     @abstractmethod
     def arrivals(self, stop: Event) -> Iterator[Arrival]:
         """Yield frames as they come, until the source ends or `stop` is set."""
+
+    def files(self) -> list[Path]:
+        """The files that the frames so far came from, in order; none for a device or stream."""
+        return []

@@ -11,7 +11,7 @@ from time import perf_counter
 
 from endosift._types import Array
 from endosift.errors import InputError
-from endosift.io.files import in_natural_order, is_clutter, reading
+from endosift.io.files import SIGNATURE_BYTES, has_suffix, in_natural_order, is_clutter, reading
 from endosift.io.readers import is_recording_file, open_recording
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Arrival, Source
@@ -20,7 +20,6 @@ from endosift.pipeline.settings import Settings
 _POLL_SECONDS = 0.005
 _SETTLE_SECONDS = 0.02
 _PATIENCE_SECONDS = 0.75
-_SIGNATURE_BYTES = 256
 _MOST_WARNINGS = 20
 
 
@@ -55,6 +54,7 @@ class WatchedFolder(Source):
         self.fps, self.pixel_size = settings.fps, settings.pixel_size
         self._live = live
         self._known: set[str] = set()
+        self._taken: list[str] = []
         self._pending: deque[_Pending] = deque()
         self._scan(was_there=True)
         if self._pending:
@@ -71,19 +71,33 @@ class WatchedFolder(Source):
             # Listing a huge folder must not take the processor from the analysis.
             pause = max(_POLL_SECONDS, 4 * (perf_counter() - began))
             while self._pending and not stop.is_set() and (arrival := self._next()):
-                self._pending.popleft()
+                self._taken.append(self._pending.popleft().path.name)
                 yield arrival
 
-    def _scan(self, was_there: bool = False) -> None:
+    def files(self) -> list[Path]:
+        return [self._folder / name for name in self._taken]
+
+    def _list(self) -> tuple[set[str], list[Path]]:
+        """Return every name in the folder, and the new files in order."""
         with reading(self._folder, "folder"):
             names = set(os.listdir(self._folder))  # noqa: PTH208 (many times faster)
-        new = [self._folder / name for name in names - self._known if not is_clutter(name)]
-        for path in in_natural_order(new):
+        new = (self._folder / name for name in names - self._known if not is_clutter(name))
+        return names, in_natural_order(new)
+
+    def _scan(self, was_there: bool = False) -> None:
+        names, new = self._list()
+        if noticed := set(new):
+            # A listing can show a file made while it runs, yet miss the one made before. The next
+            # listing has that one; whatever it adds at the end must wait for a further listing.
+            names, new = self._list()
+            while new and new[-1] not in noticed:
+                names.remove(new.pop().name)
+        for path in new:
             if is_recording_file(path):
                 self._pending.append(_Pending(path, perf_counter(), was_there))
                 self._pending[-1].quiet_for()
-            elif path.is_file() and (_stamp(path) or (0, 0))[0] < _SIGNATURE_BYTES:
-                names.remove(path.name)  # It may yet turn out to be an image without a suffix.
+            elif _may_become_an_image(path):
+                names.remove(path.name)
         self._known = names
 
     def _next(self) -> Arrival | None:
@@ -112,6 +126,12 @@ class WatchedFolder(Source):
         if len(self.warnings) < _MOST_WARNINGS:
             cause = str(error).replace(str(path), path.name)
             self.warnings.append(f"{cause} It counts as a dropped frame.")
+
+
+def _may_become_an_image(path: Path) -> bool:
+    """Whether a file has no suffix to go by, and too little content so far."""
+    size = (_stamp(path) or (0, 0))[0]
+    return not has_suffix(path) and path.is_file() and size < SIGNATURE_BYTES
 
 
 def _single_image(path: Path) -> Array:

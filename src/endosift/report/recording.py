@@ -33,7 +33,7 @@ def write_report(
     Parameters
     ----------
     summary
-        The content of ``summary.json``.
+        The content of ``summary.json``, and `label_path`: what label tables call the recording.
     results
         One for every frame, repeats included.
     previews
@@ -74,7 +74,7 @@ def _data(
     classes: list[str],
     full_frames: Path | None,
 ) -> dict[str, object]:
-    keys = ("name", "label_path", "n_frames", "fps", "pixel_size", "stills")
+    keys = ("name", "label_path", "input_digest", "n_frames", "fps", "pixel_size", "stills")
     columns = pack(distinct, summary["classes"])
     return {
         **{key: summary[key] for key in keys},
@@ -85,5 +85,5 @@ def _data(
         "full_frames": None if full_frames is None else quote(full_frames.name),
         "columns": columns,
         # A live stream has no digest; its saved labels must still not mix with another's.
-        "digest": summary["input_digest"] or hashlib.sha256(repr(columns).encode()).hexdigest(),
+        "key": summary["input_digest"] or hashlib.sha256(repr(columns).encode()).hexdigest(),
     }

@@ -13,6 +13,7 @@ from endosift.io.atomic import atomic_folder, check_folder
 from endosift.io.digests import files_digest
 from endosift.io.labels import LabelRow
 from endosift.io.recording import Recording
+from endosift.io.whereabouts import remember
 from endosift.pipeline.progress import Progress, silent
 from endosift.pipeline.recordings import Analysis, read_ahead, run
 from endosift.pipeline.results import FrameResult
@@ -68,13 +69,11 @@ def run_job(job: Job, progress: Progress = silent, *, spare_core: bool = False) 
 
 def anonymised(message: str, job: Job) -> str:
     """A message for the outputs: with no folder names, and with no file names if so asked."""
+    message = message.replace(str(job.folder), job.folder.name)
     if not job.outputs.anonymous_names:
-        return message.replace(str(job.path), job.path.name).replace(
-            str(job.folder), job.folder.name
-        )
+        return message.replace(str(job.path), job.path.name)
     images = [file.name for file in job.path.iterdir()] if job.path.is_dir() else []
     names = sorted([str(job.path), job.path.name, *images], key=len, reverse=True)
-    message = message.replace(str(job.folder), job.folder.name)
     return re.sub(
         "|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in names), job.folder.name, message
     )
@@ -83,6 +82,10 @@ def anonymised(message: str, job: Job) -> str:
 def _analyze(job: Job, recording: Recording, progress: Progress, spare_core: bool) -> Outcome:
     outputs, rows = job.outputs, located(job.corrections, recording)
     identity = _identity(job, recording, rows)
+    source = None if outputs.anonymous_names else job.path.resolve().name
+    label_path = source or job.folder.name
+    if outputs.report:
+        remember(label_path, identity["input_digest"], job.path)
     earlier = None if outputs.force else _earlier_summary(job.folder, identity)
     if earlier and is_complete(job.folder, earlier, outputs.report, outputs.full_frames):
         return Outcome(job, earlier, skipped=True)
@@ -99,8 +102,8 @@ def _analyze(job: Job, recording: Recording, progress: Progress, spare_core: boo
         writer.add(corrected(results, rows) if rows else results)
         summary = writer.finish(
             job.folder.name,
-            None if outputs.anonymous_names else str(job.path.resolve()),
-            source=None if outputs.anonymous_names else job.path.resolve().name,
+            label_path,
+            source=source,
             format=recording.format,
             fps=recording.fps,
             warnings=[anonymised(warning, job) for warning in recording.warnings],

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from endosift._types import Array
-from endosift.errors import InputError
+from endosift.errors import InputError, naming
 from endosift.geometry.bundle import Bundle
 from endosift.geometry.gaps import dead_cores
 from endosift.io.atomic import atomic_file, check_file
@@ -53,11 +53,9 @@ def calibrate(
     for path in (output, picture):
         refuse_input(path, inputs)
     known = Bundle.from_csv(centres).centres if centres else None
-    try:
+    with naming(flat):
         bundle = Bundle.from_flat_field(image, dark_image, centres=known)
         dead = dead_cores(bundle)
-    except InputError as error:
-        raise InputError(f"{flat}: {error}") from error
     with atomic_file(picture, force=force) as partial:
         draw_calibration(partial, image, bundle, dead)
         bundle.save(output, force=force)

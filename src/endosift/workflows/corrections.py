@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from endosift.errors import InputError
+from endosift.io.label_checks import another_recording, identity_check
 from endosift.io.labels import LabelRow, read_labels
 from endosift.io.recording import Recording
 from endosift.pipeline.results import QUALITIES, FrameResult
@@ -14,7 +15,7 @@ from endosift.training.annotations import Annotations, consensus, quality_rows
 
 
 def read_corrections(tables: Sequence[Path], recordings: Sequence[Path]) -> list[list[LabelRow]]:
-    """The rows for each recording: by path or, where that leads nowhere, by file name."""
+    """The rows for each recording: by path, or else by file name and any digest."""
     found: list[list[LabelRow]] = [[] for _ in recordings]
     if not tables:
         return found
@@ -23,18 +24,23 @@ def read_corrections(tables: Sequence[Path], recordings: Sequence[Path]) -> list
     for path, n in by_path.items():
         by_name[path.name].append(n)
     rows = read_labels(*tables, check_files=False)
-    quality_rows(rows)
+    quality_rows(rows)  # Refuses a misspelt quality, which would pass for a tissue.
+    is_labelled = identity_check()
     for row in rows:
         path = row.path.resolve()
         owners = [by_path[place] for place in (path, path.parent) if place in by_path][:1]
-        if not owners and not path.exists():
-            owners = by_name.get(path.name) or by_name.get(path.parent.name, [])
+        if owners and not is_labelled(row, path):
+            raise InputError(f"{row.origin}: {another_recording(path)}.")
+        # The digest of a file vouches for a copy of it; a name alone is only a last resort.
+        if not owners and (not path.exists() or _names_one_file(row)):
+            namesakes = by_name.get(path.name) or by_name.get(path.parent.name, [])
+            owners = [n for n in namesakes if is_labelled(row, recordings[n])]
         if len(owners) > 1:
             raise InputError(f"{row.origin}: {path.name} fits several recordings. Give its path.")
         for owner in owners:
             found[owner].append(row)
     if not any(found):
-        raise InputError(f"{tables[0]}: no row names any of the given recordings.")
+        raise InputError(f"{tables[0]}: no row is of any given recording. Check its paths.")
     return found
 
 
@@ -66,6 +72,10 @@ def corrected(results: Iterable[FrameResult], rows: Sequence[LabelRow]) -> Itera
     for row in rows:
         if (frame := max(row.first_frame or 0, row.last_frame or 0)) >= n_frames:
             raise InputError(f"{row.origin} names frame {frame}, but the last is {n_frames - 1}.")
+
+
+def _names_one_file(row: LabelRow) -> bool:
+    return row.input_digest is not None and row.first_frame is not None and row.path.is_file()
 
 
 def _override(result: FrameResult, label: str) -> None:

@@ -12,6 +12,7 @@ from endosift._types import Mask
 from endosift.errors import InputError, naming
 from endosift.geometry.view import View
 from endosift.io.digests import files_digest
+from endosift.io.label_row import fold_text
 from endosift.io.labels import LabelRow
 from endosift.io.recording import Frame, Recording
 from endosift.io.tables import read_table
@@ -50,7 +51,7 @@ def export(
         refuse_input(output, [*recording.files, results, *labels])
         if files_digest(recording.files) != summary["input_digest"]:
             raise InputError(f"the results in {results} are of another recording.")
-        wanted = _wanted(results, located(rows, recording), keep.strip().casefold())
+        wanted = _wanted(results, located(rows, recording), fold_text(keep))
         rate = recording.fps and recording.fps * summary["n_distinct"] / summary["n_frames"]
         frames = _blanked(recording, reading, wanted, progress)
         return write_frames(output, frames, fps=rate, pixel_size=recording.pixel_size, force=force)

@@ -12,7 +12,7 @@ class Labels extends Observable {
     super();
     this.frames = frames;
     this.given = data.classes;
-    this.key = `endosift:labels:${data.digest}`;
+    this.key = `endosift:labels:${data.key}`;
     this.#load();
     // Without this, a second tab on the same recording would overwrite the first one's work.
     addEventListener("storage", (event) => {

@@ -15,7 +15,9 @@ function labelRows(frames, labels, path, stills) {
 }
 
 function labelTable(frames, labels, data, { path, patient, annotator }) {
-  const shared = { patient, ...(annotator && { annotator }), ...(data.pixel_size && { pixel_size: data.pixel_size }) };
+  const { pixel_size, input_digest } = data;
+  const known = Object.entries({ patient, annotator, pixel_size, input_digest }).filter(([, value]) => value);
+  const shared = Object.fromEntries(known);
   const rows = labelRows(frames, labels, path, data.stills)
     .filter((row) => row.label !== null)
     .map((row) => ({ ...row, ...shared }));

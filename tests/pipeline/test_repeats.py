@@ -12,7 +12,9 @@ seeds = st.integers(0, 10_000)
 
 def marked(steps):
     finder = RepeatFinder()
-    return finder.start(steps[: WINDOW - 1]) + [finder.push(step) for step in steps[WINDOW - 1 :]]
+    first = finder.start(steps[: WINDOW - 1])
+    later = [is_copy for step in steps[WINDOW - 1 :] for is_copy in finder.push(step)]
+    return first + later + finder.flush()
 
 
 def steps_of(copies, seed, real=15.0, copy=0.2):
@@ -62,7 +64,39 @@ def test_a_jerky_probe_has_no_repeats(seed, spread):
 def test_a_cadence_outlasts_a_black_stretch():
     steps, truth = steps_of([2] * 120, 0)
     steps[61:141] = [0.0] * 80
-    assert marked(steps)[144:] == truth[144:]
+    assert marked(steps) == truth
+
+
+@given(seeds, st.sampled_from([2, 3]), st.integers(20, 50), st.integers(1, 12))
+def test_a_probe_that_stops_dead_keeps_its_frames(seed, period, start, length):
+    steps, truth = steps_of([period] * 80, seed)
+    stop = slice(period * start - 1, period * (start + length) - 1)
+    steps[stop] = np.random.default_rng(seed).uniform(0.15, 0.3, period * length).tolist()
+    assert marked(steps) == truth
+
+
+@given(seeds)
+def test_copies_of_a_still_probe_may_differ_as_much_as_its_frames(seed):
+    steps, truth = steps_of([2] * 80, seed, real=40, copy=0.02)
+    steps[61:81] = np.random.default_rng(seed).uniform(0.6, 1.1, 20).tolist()
+    assert marked(steps) == truth
+
+
+@given(seeds)
+def test_a_fractional_cadence_is_found_around_a_still_stretch(seed):
+    steps, truth = steps_of([2, 3] * 30, seed, real=40, copy=0.05)
+    steps[10:19] = [0.6] * 9
+    found = marked(steps)
+    assert (found[:9], found[21:]) == (truth[:9], truth[21:])
+
+
+@pytest.mark.parametrize("ending", ["flush", "drop"])
+def test_a_frame_that_waits_for_the_next_step_is_not_lost(ending):
+    frames = [frame for frame in film(20) for _ in range(2)]
+    analyzer = Analyzer()
+    results = [result for frame in [*frames, frames[-1]] for result in analyzer.push(frame)]
+    results += getattr(analyzer, ending)()
+    assert [(r.frame, r.repeat_of) for r in results[38:41]] == [(38, None), (39, 38), (40, 38)]
 
 
 def test_a_cadence_that_shows_late_is_picked_up():

@@ -41,7 +41,8 @@ class Analyzer:
     """Triages frames and names their tissue, as they arrive, in constant memory.
 
     At the start it holds back up to 32 lit frames, to fix the field and the cadence of repeats.
-    After that a frame's result is ready when the next distinct frame has been pushed.
+    After that a frame's result is ready when the next distinct frame has been pushed, or one push
+    later if that frame looks like an extra copy.
     Use one Analyzer for each recording, from one thread at a time.
 
     Parameters

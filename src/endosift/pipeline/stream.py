@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class Step:
 
 
 class FrameStream:
-    """Fixes the field and the cadence of repeats from the first lit frames, then adds no delay."""
+    """Fixes the field and the cadence of repeats from the first lit frames, then follows them."""
 
     def __init__(
         self, settings: Settings, bundle: Bundle | None = None, limits: Limits | None = None
@@ -52,6 +53,7 @@ class FrameStream:
         self._settings, self._bundle, self._limits = settings, bundle, limits
         self._held: list[tuple[Step, Array | None]] = []
         self._repeats = RepeatFinder()
+        self._undecided: deque[tuple[Step, View | None]] = deque()
         self._shape: tuple[int, ...] | None = None
         self._n_frames = self._last_distinct = 0
         self._last_sample: Array | None = None
@@ -62,7 +64,8 @@ class FrameStream:
         step = self._next_step(time, file)
         if self.field is not None and not self._settings.stills:
             view = self._view(pixels, self.field)
-            return [self._place(step, view, self._repeats.push(self._change(view)))]
+            self._undecided.append((step, view))
+            return self._placed(self._repeats.push(self._change(view)))
         if not self._held and not is_lit(pixels):
             step.blank = "saturated" if pixels.min() > 0.9 * full_scale(pixels) else "dark"
             return [step]
@@ -73,15 +76,14 @@ class FrameStream:
         """Note a frame that was lost."""
         step = self._next_step(time, None)
         step.dropped = True
-        self._last_sample = None
         if not self._held:
-            return [step]
+            return [*self.flush(), step]
         self._held.append((step, None))
-        return self._release() if len(self._held) >= WINDOW else []
+        return self.flush() if len(self._held) >= WINDOW else []
 
     def flush(self) -> list[Step]:
         """Release what is held back. A frame pushed after this is distinct."""
-        steps = self._release()
+        steps = self._release() + self._placed(self._repeats.flush())
         self._last_sample = None
         return steps
 
@@ -106,11 +108,8 @@ class FrameStream:
         views = [None if pixels is None else self._view(pixels, field) for _, pixels in held]
         self._last_sample = None
         changes = [self._change(view) for view in views]
-        copies = [False, *self._repeats.start(changes[1:])]
-        return [
-            step if view is None else self._place(step, view, is_copy)
-            for (step, _), view, is_copy in zip(held, views, copies, strict=True)
-        ]
+        self._undecided += zip((step for step, _ in held), views, strict=True)
+        return self._placed([False, *self._repeats.start(changes[1:])])
 
     def _next_step(self, time: float | None, file: str | None) -> Step:
         if time is None and self._settings.fps and not self._settings.stills:
@@ -161,9 +160,14 @@ class FrameStream:
             return math.nan
         return cv2.norm(view.sample, last, cv2.NORM_L1) / last.size
 
-    def _place(self, step: Step, view: View, is_copy: bool) -> Step:
-        if is_copy:
-            step.repeat_of = self._last_distinct
-        else:
-            step.view, self._last_distinct = view, step.index
-        return step
+    def _placed(self, copies: list[bool]) -> list[Step]:
+        """The oldest undecided steps, now that it is known which of them are copies."""
+        steps = []
+        for is_copy in copies:
+            step, view = self._undecided.popleft()
+            if view is not None and is_copy:
+                step.repeat_of = self._last_distinct
+            elif view is not None:
+                step.view, self._last_distinct = view, step.index
+            steps.append(step)
+        return steps

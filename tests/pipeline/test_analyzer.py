@@ -166,6 +166,11 @@ def test_shuffled_views_of_two_places_are_not_taken_for_a_film(tmp_path):
         endosift.analyze(write_folder(tmp_path / "shuffled", frames))
 
 
+def test_real_stills_that_often_show_one_place_are_not_taken_for_a_film(data):
+    with pytest.raises(InputError, match="--stills"):
+        endosift.analyze(data / "oesophagus" / "p01")
+
+
 def test_two_threads_agree(tissue_model):
     model = endosift.load_model(tissue_model)
     with ThreadPoolExecutor(2) as pool:

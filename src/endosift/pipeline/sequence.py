@@ -8,32 +8,46 @@ from endosift.models.triage import builtin_triage
 from endosift.pipeline.stream import FrameStream
 
 _N_PAIRS = 24
+_N_ROUNDS = 4
 
 
 def check_sequence(recording: Recording, stream: FrameStream) -> None:
-    """Raise if the images differ in size, or if neighbours seldom show the same scene."""
+    """Raise if the images differ in size, or if neighbours seldom show the same scene.
+
+    Pairs of neighbours are sampled in rounds, and a plain film needs only the first.
+    """
     n_pairs = len(recording.files) - 1
-    starts = range(0, n_pairs, 1 + n_pairs // _N_PAIRS)
-    frames = [recording.frame(start + offset) for start in starts for offset in (0, 1)]
-    if len({frame.pixels.shape for frame in frames}) > 1:
-        raise InputError("its images differ in size. If they are unrelated, give --stills.")
-    model = builtin_triage()
-    described = [view and model.describe(view) for view in stream.views_of(frames)]
-    pairs = [
-        pair
-        for pair in zip(described[::2], described[1::2], strict=True)
-        if all(here and model.judge(here, None, None).quality != "noise" for here in pair)
-    ]
-    count, half = len(pairs), len(pairs) // 2
-    near = _n_matching(pairs)
-    far = _n_matching([(pairs[n][0], pairs[n - half][1]) for n in range(count)])
+    stride = 1 + n_pairs // _N_PAIRS
+    count = near = far = 0
+    for first in sorted({stride * n // _N_ROUNDS for n in range(_N_ROUNDS)}):
+        pairs = _described_pairs(recording, stream, range(first, n_pairs, stride))
+        distant = [(pair[0], pairs[n - len(pairs) // 2][1]) for n, pair in enumerate(pairs)]
+        count, near, far = count + len(pairs), near + _n_matching(pairs), far + _n_matching(distant)
+        if near >= 0.75 * count:
+            return
     # Shuffled frames of a probe that hardly moved match often, but no more as neighbours.
-    shuffled = count >= 8 and near < 0.75 * count and near < far + 0.2 * count
+    shuffled = count >= 8 and near < far + 0.2 * count
     if shuffled or (count >= 2 and near < 0.35 * count):
         raise InputError(
             f"only {near} of {count} sampled pairs of neighbouring images show the same scene. "
             "If they are unrelated, give --stills."
         )
+
+
+def _described_pairs(
+    recording: Recording, stream: FrameStream, starts: range
+) -> list[tuple[Any, Any]]:
+    """Each of these images with the next, unless either is noise."""
+    frames = [recording.frame(start + offset) for start in starts for offset in (0, 1)]
+    if len({frame.pixels.shape for frame in frames}) > 1:
+        raise InputError("its images differ in size. If they are unrelated, give --stills.")
+    model = builtin_triage()
+    described = [view and model.describe(view) for view in stream.views_of(frames)]
+    return [
+        pair
+        for pair in zip(described[::2], described[1::2], strict=True)
+        if all(here and model.judge(here, None, None).quality != "noise" for here in pair)
+    ]
 
 
 def _n_matching(pairs: list[tuple[Any, Any]]) -> int:

@@ -49,6 +49,14 @@ def test_keeps_a_dark_patch_of_tissue_at_the_rim():
     assert find_field([frame]).mask.sum() > 0.93 * truth.sum()
 
 
+@pytest.mark.parametrize("patch", [np.s_[90:150], np.s_[60:170, 110:190], np.s_[130:, 170:]])
+def test_finds_the_rim_around_nearly_black_tissue(patch):
+    truth, bright = disc(SHAPE, 160, 120, 220), np.zeros(SHAPE, np.uint8)
+    bright[patch] = film(1, SHAPE, mask=truth)[0][patch]
+    field = find_field([np.maximum(bright, np.random.default_rng(0).poisson(1.5, SHAPE) * truth)])
+    assert (*field.centre, field.diameter) == pytest.approx((160, 120, 220), abs=1.5)
+
+
 @pytest.mark.parametrize("place", [(4, 30), (215, 30), (4, 222), (215, 222)])
 @pytest.mark.parametrize("boxed", [False, True])
 @pytest.mark.parametrize("n_frames", [1, 8])

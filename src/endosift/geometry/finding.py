@@ -1,6 +1,7 @@
 """Finding the field of view in frames that do not state it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,8 +9,17 @@ import numpy as np
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.geometry.field import Field
-from endosift.geometry.outline import Disc, find_disc
+from endosift.geometry.outline import WHOLE_RIM, Disc, find_disc
 from endosift.geometry.overlays import overlay_mask
+
+
+class _Surround(NamedTuple):
+    """Its level, how far from that a pixel is lit, and whether nothing is much darker."""
+
+    level: float
+    plainly_lit: float
+    faintly_lit: float
+    is_dark: bool
 
 
 def full_scale(pixels: Array) -> float:
@@ -49,13 +59,18 @@ def find_field(frames: Sequence[Array]) -> Field:
     surround = _surround(image)
     if surround is None:
         return Field.rectangle(image.shape)
-    level, tolerance, is_dark = surround
-    contrast = np.abs(image - np.float32(level))
-    lit = contrast > tolerance
-    disc = find_disc(lit, least_share=0.3 if is_dark else 0.7)
-    if disc is not None:
+    contrast = np.abs(image - np.float32(surround.level))
+    lit = contrast > surround.plainly_lit
+    disc, share = find_disc(lit)
+    # Nearly black tissue hides part of the rim, which can still show against a clean surround.
+    if surround.is_dark and share < WHOLE_RIM:
+        faint = contrast > surround.faintly_lit
+        faint_disc, faint_share = find_disc(faint)
+        if faint_share > max(0.7, share + 0.1):
+            disc, share, lit = faint_disc, faint_share, faint
+    if disc is not None and share > (0.3 if surround.is_dark else 0.7):
         return _disc_field(disc, contrast, lit)
-    if is_dark and _border(lit).mean() < 0.4:
+    if surround.is_dark and _border(lit).mean() < 0.4:
         raise InputError(
             "the frames have a dark surround but no disc could be found. "
             "Give --field X,Y,DIAMETER, or LEFT,TOP,WIDTH,HEIGHT, or full."
@@ -72,8 +87,8 @@ def _border(image: Array) -> Array:
     return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
 
 
-def _surround(image: Array) -> tuple[float, float, bool] | None:
-    """The level of even corners, how far from it counts as lit, and whether it is the darkest."""
+def _surround(image: Array) -> _Surround | None:
+    """The surround, if the corners are even."""
     side = max(2, min(image.shape) // 25)
     ends = (slice(side), slice(-side, None))
     corners = np.sort([image[rows, columns] for rows in ends for columns in ends], axis=None)
@@ -86,8 +101,8 @@ def _surround(image: Array) -> tuple[float, float, bool] | None:
     spread = float(np.percentile(np.abs(sample - level), 97))
     if not width < 0.03 * spread:
         return None
-    tolerance = max(0.025 * spread, 3 * width)
-    return level, tolerance, level < np.percentile(sample, 2) + tolerance
+    plainly, faintly = (max(share * spread, 3 * width) for share in (0.025, 0.003))
+    return _Surround(level, plainly, faintly, level < np.percentile(sample, 2) + plainly)
 
 
 def _disc_field(disc: Disc, contrast: Array, lit: Mask) -> Field:

@@ -8,6 +8,9 @@ import numpy as np
 from endosift._types import Array, Mask
 from endosift.geometry.field import disc_mask
 
+WHOLE_RIM = 0.85
+"""The share of its rim from which a disc needs no second look."""
+
 _N_CANDIDATES = 256
 _N_SECTORS = 72
 
@@ -29,16 +32,16 @@ class Disc(NamedTuple):
         return offsets
 
 
-def find_disc(lit: Mask, least_share: float) -> Disc | None:
-    """The disc that the lit pixels' outline follows for at least that share of its length."""
+def find_disc(lit: Mask) -> tuple[Disc | None, float]:
+    """The disc that the lit pixels' outline follows, if any, and for what share of its rim."""
     solid = _largest_body(lit)
     points = np.concatenate([_outline(solid), _outline(lit)])
     tolerance = max(1.0, min(lit.shape) / 250)
     start = _best_candidate(points, tolerance, lit.shape) if len(points) >= 24 else None
     if start is None:
-        return None
+        return None, 0.0
     disc, share = _refine(start, points, [tolerance] * 3, lit.shape, stretch=False)
-    if share < 0.85:
+    if share < WHOLE_RIM:
         narrowing = [tolerance * factor for factor in (16, 16, 8, 8, 4, 2, 1, 1)]
         oval, oval_share = _refine(disc, points, narrowing, lit.shape, stretch=True)
         if oval_share > max(0.7, share + 0.1):
@@ -46,7 +49,7 @@ def find_disc(lit: Mask, least_share: float) -> Disc | None:
     inside = disc.mask(lit.shape, 2 * tolerance)
     holds_the_light = np.count_nonzero(lit & inside) > 0.6 * np.count_nonzero(lit)
     holds_the_body = np.count_nonzero(solid & inside) >= 0.85 * np.count_nonzero(solid)
-    return disc if holds_the_light and holds_the_body and share > least_share else None
+    return (disc, share) if holds_the_light and holds_the_body else (None, 0.0)
 
 
 def _largest_body(lit: Mask) -> Mask:

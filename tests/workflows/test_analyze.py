@@ -238,6 +238,15 @@ def test_features_has_a_row_for_every_frame(recording, tmp_path, descriptor, n_v
     assert "lbp" not in descriptor or np.allclose(values.sum(axis=1), 1)
 
 
+@pytest.mark.parametrize(
+    ("descriptor", "name", "message"),
+    [("lpb", "table.csv", "Choose from default"), ("lbp", "table.xlsx", "Name a .csv")],
+)
+def test_features_refuses_what_it_cannot_write(recording, tmp_path, descriptor, name, message):
+    assert message in fail("features", recording, "--descriptor", descriptor, "-o", tmp_path / name)
+    assert not contents(tmp_path)
+
+
 def test_info(archive):
     path = archive / "site a" / "scan.mkt"
     assert "6 of 200x200, int16" in succeed("info", path)

@@ -244,6 +244,16 @@ def test_a_bad_table_trains_nothing(cohort, tmp_path, task, change, message):
     assert not (tmp_path / "model").exists()
 
 
+def test_a_labelled_folder_of_unrelated_images_is_not_voted_over(tmp_path):
+    rows = [{"path": f"p{n}", "label": "ab"[n % 2], "patient": n} for n in range(4)]
+    for n in range(4):
+        write_folder(tmp_path / f"p{n}", [film(1, seed=10 * n + m)[0] for m in range(5)])
+    command = ("evaluate", "tissue", write_rows(tmp_path / "t.csv", rows), "-o", tmp_path / "out")
+    assert "--stills" in fail(*command, *ALONE)
+    succeed(*command, *ALONE, "--stills")
+    assert read_json(tmp_path / "out" / "metrics.json")["default"]["window"] == 1
+
+
 def test_training_gives_one_model_however_it_is_run(cohort, tmp_path):
     for jobs in (1, 2):
         succeed(

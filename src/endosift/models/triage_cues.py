@@ -20,6 +20,7 @@ _SAME_SCENE = 0.55
 _STREAKED = 0.45
 _PLAINLY_STREAKED = 0.6
 _PLAINLY_MORE = 0.2
+_N_OWN_CUES = 2
 
 
 class Description(NamedTuple):
@@ -103,6 +104,11 @@ class CueDescriber:
     def motion_reason(self, here: Description, before: Link | None, after: Link | None) -> str:
         streaked = max(here.coarse.most, here.fine.most) >= _STREAKED
         return "streak" if streaked or not _witnesses(here, before, after) else "jump"
+
+
+def without_neighbours(motion_features: Array) -> Array:
+    """Rows of motion features as they would be if their frames were stills."""
+    return motion_features * (np.arange(motion_features.shape[1]) < _N_OWN_CUES)
 
 
 def _witnesses(

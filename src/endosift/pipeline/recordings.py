@@ -43,9 +43,17 @@ class Reading:
         given = self.settings
         return open_recording(path, fps=given.fps, pixel_size=given.pixel_size, width=given.width)
 
-    def completed(self, recording: Recording) -> Reading:
-        """With the pixel size that the recording states."""
-        return self.at_pixel_size(recording.pixel_size)
+    def of(self, recording: Recording, pixel_size: float | None = None) -> Reading:
+        """How this recording is read: at `pixel_size`, or else at the one that it states.
+
+        Raises
+        ------
+        InputError
+            If it is a folder of unrelated images that would be read as a film.
+        """
+        if recording.path.is_dir() and not self.settings.stills:
+            check_sequence(recording, FrameStream(self.settings, self.bundle))
+        return self.at_pixel_size(pixel_size or recording.pixel_size)
 
     def at_pixel_size(self, pixel_size: float | None) -> Reading:
         return replace(self, settings=replace(self.settings, pixel_size=pixel_size))
@@ -85,9 +93,7 @@ class Analysis:
     reading: Reading = field(default_factory=Reading)
 
     def analyzer(self, recording: Recording, observer: Observer | None = None) -> Analyzer:
-        reading = self.reading.completed(recording)
-        if recording.path.is_dir() and not reading.settings.stills:
-            check_sequence(recording, FrameStream(reading.settings, reading.bundle))
+        reading = self.reading.of(recording)
         shares_contrast = needs_limits(self.tissue_model, self.triage_model)
         return Analyzer(
             self.tissue_model,

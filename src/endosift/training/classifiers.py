@@ -33,9 +33,9 @@ def fit_classifier(
     if name == "forest":
         return _forest(features, labels, seed)
     features = features.astype(np.float64)
-    mean, spread = features.mean(axis=0), np.ones(features.shape[1])
-    if standardise:
-        spread = np.where(features.std(axis=0) > 1e-9, features.std(axis=0), 1.0)
+    mean, spread = standardisation(features)
+    if not standardise:
+        spread = np.ones_like(spread)
     if name == "rbf":
         return _radial_basis(features, labels, spread, strength)
     weights, bias = _linear(name, (features - mean) / spread, labels, strength, seed)
@@ -90,6 +90,12 @@ def inner_folds(labels: Array, patients: Array, n_folds: int = 4) -> Iterator[Ma
     for fold in np.unique(folds):
         if len(np.unique(labels[folds != fold])) == labels.max() + 1:
             yield folds == fold
+
+
+def standardisation(features: Array) -> tuple[Array, Array]:
+    """Each feature's mean and deviation; that of a constant one counts as 1."""
+    spread = features.std(axis=0, dtype=np.float64)
+    return features.mean(axis=0, dtype=np.float64), np.where(spread > 1e-9, spread, 1.0)
 
 
 def _calibrate(scores: Array, labels: Array) -> tuple[float, float]:

@@ -94,7 +94,7 @@ class Source:
 
     def _reading_of(self, recording: Recording) -> Reading:
         in_table = next((row.pixel_size for row in self.rows if row.pixel_size), None)
-        return self.reading.at_pixel_size(in_table or recording.pixel_size)
+        return self.reading.of(recording, in_table)
 
 
 @dataclass(frozen=True)

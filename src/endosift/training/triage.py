@@ -10,12 +10,14 @@ import numpy as np
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.geometry.view import View
+from endosift.models.classifiers import Classifier
 from endosift.models.scale import Scale
 from endosift.models.textures import Texture
 from endosift.models.triage import STAGES, TriageModel, TriageRecipe, builtin_triage
 from endosift.training.classifiers import fit_classifier
 from endosift.training.dataset import Dataset, Source, Tag, column
 from endosift.training.leaks import fingerprint
+from endosift.training.triage_refit import refit_stage
 
 
 @dataclass(frozen=True)
@@ -114,12 +116,16 @@ def fit_triage(
     for stage, used in zip(STAGES, (train, train & (labels != "noise")), strict=True):
         targets = (labels[used] == stage).astype(int)
         if targets.any():
-            classifiers[stage] = fit_classifier(
-                recipe.classifier_name, features[stage][used], targets, seed=recipe.seed
-            )
+            classifiers[stage] = _fit_stage(recipe, stage, features[stage][used], targets)
         elif recipe.method == "default":
             classifiers[stage] = builtin_triage().classifiers[stage]
     return replace(model, classifiers=classifiers)
+
+
+def _fit_stage(recipe: TriageRecipe, stage: str, features: Array, targets: Array) -> Classifier:
+    if (recipe.method, recipe.classifier_name) == ("default", "logistic"):
+        return refit_stage(stage, features, targets)
+    return fit_classifier(recipe.classifier_name, features, targets, seed=recipe.seed)
 
 
 def _describe(models: Sequence[TriageModel], source: Source) -> Iterator[_Row]:

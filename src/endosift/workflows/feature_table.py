@@ -10,6 +10,7 @@ import numpy as np
 from endosift._types import Array
 from endosift.errors import InputError, naming
 from endosift.features.glcm import MEASURES
+from endosift.features.local import LOCAL_DESCRIPTORS
 from endosift.geometry.view import View
 from endosift.io.atomic import check_file
 from endosift.io.discovery import find_recordings, unique_names
@@ -42,6 +43,8 @@ def write_features(
     local descriptor, or a tissue model, whose own features are written. Every recording is brought
     to the scale of the first, so that rows can be compared.
     """
+    if output.suffix.lower() not in (".csv", ".txt", ""):
+        raise InputError(f"{output}: the table is written as CSV. Name a .csv file.")
     check_file(output, force=force)
     paths = find_recordings(inputs)
     refuse_input(output, paths)
@@ -67,6 +70,8 @@ class _Describer:
             self._function = descriptor.encoder
         elif ENCODERS.get(descriptor) is CodingEncoder:
             raise InputError(f"'{descriptor}' needs a codebook: give a trained --tissue-model.")
+        elif descriptor not in (known := _descriptor_names()):
+            raise InputError(f"'{descriptor}' is not a descriptor. Choose from {', '.join(known)}.")
 
     def __call__(self, view: View) -> dict[str, float]:
         if self._name == "entropy":
@@ -92,11 +97,17 @@ class _Describer:
         return mean_descriptor
 
 
+def _descriptor_names() -> list[str]:
+    whole = [name for name, kind in ENCODERS.items() if kind is not CodingEncoder]
+    local = [name for name in LOCAL_DESCRIPTORS if name not in whole]
+    return [*whole, "entropy", *local, *(f"mean-{name}" for name in LOCAL_DESCRIPTORS)]
+
+
 def _rows(
     path: Path, name: str, describe: _Describer, reading: Reading, progress: Progress
 ) -> Iterator[dict[str, Any]]:
     with naming(path), reading.open(path) as recording:
-        for linked in reading.completed(recording).linked(recording):
+        for linked in reading.of(recording).linked(recording):
             values = {} if linked.step.view is None else describe(linked.step.view)
             progress(name, linked.step.index, recording.n_frames)
             for step in (linked.step, *linked.repeats):

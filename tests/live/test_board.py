@@ -43,6 +43,14 @@ def test_a_verdict_is_shown_only_while_it_is_current():
     assert run.shown() == ("ended", None)
 
 
+def test_the_verdict_held_back_until_the_end_does_not_end_a_stall():
+    run = Run()
+    run.frames(5)
+    run.now += 9
+    run.board.post(Delivery(FrameResult(4), None, run.arrivals[-1], 9, None))
+    assert run.shown() == ("stalled", None)
+
+
 def test_a_slow_source_is_not_a_stalled_one():
     run = Run()
     run.frames(5, interval=2)

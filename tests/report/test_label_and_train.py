@@ -13,13 +13,13 @@ CLASSES = ("=mosaic", "<nuclei>")
 
 
 def label_as_a_person_would(page, truths, tissue):
-    """Give the whole recording its class, then go through it and mark the flawed frames."""
+    """Give the whole recording its class, then go through it frame by frame."""
     page.uncheck("#doubtful-first")
     page.fill("#class-name", tissue)
     press(page, "Enter", "Home", "s", "End")
     page.get_by_role("button", name=tissue).first.click()
     expect(page.locator("#label-status")).to_contain_text(f"frames 0 to {len(truths) - 1}")
-    keys = {"informative": "ArrowRight", "noise": "n", "motion": "m"}
+    keys = {"informative": str(CLASSES.index(tissue) + 1), "noise": "n", "motion": "m"}
     press(page, "Home", *(keys[truth.quality] for truth in truths))
 
 
@@ -49,5 +49,8 @@ def test_tables_labelled_in_reports_train_models_and_correct_results(page, tmp_p
     assert [(row["quality"], row["tissue"]) for row in rows] == [
         (truth.quality, CLASSES[0] * (truth.quality == "informative")) for truth in truths[0]
     ]
+    clean = ("--results", tmp_path / "results" / "p0", "-o", tmp_path / "clean.tif")
+    n_kept = sum(truth.quality == "informative" for truth in truths[0])
+    assert f"Wrote {n_kept} " in succeed("export", recordings[0], *clean, "--labels", tables[0])
     page.goto((tmp_path / "corrected" / "p0" / "report.html").as_uri())
     expect(page.locator("#verdict")).to_contain_text("corrected")

@@ -55,6 +55,19 @@ def test_only_what_was_labelled_or_accepted_is_downloaded(report, tmp_path):
     assert ranges(report, tmp_path) == [(0, 1, "motion"), (4, 9, "benign"), (10, 13, "motion")]
 
 
+def test_a_tissue_range_skips_rejected_frames_until_it_is_labelled_again(report, tmp_path):
+    def label_the_first_nine():
+        press(report, "Home", "s", *["ArrowRight"] * 8, "1")
+
+    press(report, "d", "n", "Home", *["ArrowRight"] * 5, "i")
+    label_the_first_nine()
+    expect(report.locator("#label-status")).to_contain_text("Skipped 2 rejected")
+    expected = [(0, 7, "benign"), (8, 9, "noise"), (10, 11, "benign"), (14, 17, "benign")]
+    assert ranges(report, tmp_path) == expected
+    label_the_first_nine()
+    assert ranges(report, tmp_path) == [(0, 17, "benign")]
+
+
 def test_doubtful_frames_come_first(report):
     press(report, "d")
     expect(report.locator("#target")).to_have_text("Label frame 8")

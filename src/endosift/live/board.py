@@ -74,12 +74,16 @@ class Board:
                 self._intervals.append((arrived - self._newest_arrival) / (n_dropped + 1))
             self._heard, self._newest_arrival = self._clock(), arrived
 
+    def excuse(self) -> None:
+        """Note that the time since the last frame went on its analysis, and so is no stall."""
+        with self._lock:
+            self._heard = self._clock()
+
     def post(self, delivery: Delivery) -> None:
         """Take the next result."""
         result = delivery.result
         with self._lock:
             self.n_frames += 1
-            self._heard = self._clock()  # A long first batch of results is not a stall.
             if result.repeat_of is None:
                 self.counts[result.quality] += 1
                 self._history.append((result, delivery.delay, delivery.work))

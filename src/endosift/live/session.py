@@ -74,6 +74,7 @@ class Session:
             results = self._analyzer.drop(arrival.time)
         else:
             results = self._analyzer.push(arrival.pixels, arrival.time, arrival.file)
+        self._board.excuse()
         self._deliver(results, arrival.clock if self._started else None)
         if self._analyzer.field is not None:
             self._idle_since = perf_counter()

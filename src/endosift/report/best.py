@@ -1,6 +1,5 @@
 """Choose the best frames of a recording of unknown length, in bounded memory."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from endosift.geometry.view import View
@@ -9,7 +8,7 @@ from endosift.pipeline.results import FrameResult
 _STRETCHES = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Candidate:
     merit: float
     result: FrameResult
@@ -37,19 +36,22 @@ class BestFrames:
     def choose(self, count: int) -> list[tuple[FrameResult, View]]:
         """Return up to `count` frames in time order.
 
-        Classes take turns, then stretches do. Doubtful frames only make up the number.
+        Classes take turns, each with a frame well apart from those chosen. Doubtful frames only
+        make up the number.
         """
         # Labels may have corrected a result since it was added.
-        left = {k: c for k, c in self._candidates.items() if c.result.quality == "informative"}
+        left = [c for c in self._candidates.values() if c.result.quality == "informative"]
         chosen: list[_Candidate] = []
-        stretches: Counter[int] = Counter()
-        classes: Counter[str | None] = Counter()
+
+        def rank(candidate: _Candidate) -> tuple[bool, int, int, float]:
+            result = candidate.result
+            turns = sum(other.result.tissue == result.tissue for other in chosen)
+            apart = min([self._span, *(abs(other.result.frame - result.frame) for other in chosen)])
+            return _doubtful(result), turns, -apart, -candidate.merit
+
         while left and len(chosen) < count:
-            sure = [key for key in left if not _doubtful(left[key].result)] or list(left)
-            key = min(sure, key=lambda k: (classes[k[1]], stretches[k[0]], -left[k].merit))
-            stretches[key[0]] += 1
-            classes[key[1]] += 1
-            chosen.append(left.pop(key))
+            chosen.append(min(left, key=rank))
+            left.remove(chosen[-1])
         return [(c.result, c.view) for c in sorted(chosen, key=lambda c: c.result.frame)]
 
     def _offer(self, candidate: _Candidate) -> None:

@@ -7,10 +7,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from endosift.report.pages import render
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure in percent, with its interval if it has one.
+
+    >>> print(Estimate.of(0.692, (0.61, 0.774)))
+    69.2 (61.0 to 77.4)
+    """
+
+    value: str
+    interval: str
+
+    @classmethod
+    def of(cls, share: float | None, bounds: Sequence[float] | None, sign: str = "") -> Estimate:
+        interval = " to ".join(percent(bound, sign) for bound in bounds or ())
+        return cls(percent(share, sign), interval)
+
+    def __str__(self) -> str:
+        return f"{self.value} ({self.interval})" if self.interval else self.value
+
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of text under a header. The first `n_labels` columns name the row."""
+    """Rows of text or estimates under a header. The first `n_labels` columns name the row."""
 
     caption: str
     header: Sequence[str]
@@ -40,13 +62,12 @@ class Document:
     title: str
     lead: str
     warnings: Sequence[str]
+    headlines: Mapping[str, object]
     sections: Sequence[Section]
 
 
 def write_document(folder: Path, document: Document) -> None:
     """Write `report.html`, and each figure as a file of its own."""
-    from endosift.report.pages import render
-
     (folder / "figures").mkdir()
     for section in document.sections:
         for plot in section.plots:
@@ -56,37 +77,14 @@ def write_document(folder: Path, document: Document) -> None:
     )
 
 
-def lead(figures: Mapping[str, Any]) -> str:
-    """How to read an evaluation's figures."""
-    positive = f" The positive class is {figures['positive']}." if figures["positive"] else ""
-    return (
-        f"{figures['protocol']} Figures are in percent, with 95% intervals from resampling "
-        f"{figures['group_by']}s. Repeats count once.{positive}"
-    )
+def percent(share: float | None, sign: str = "") -> str:
+    return "n/a" if share is None else f"{100 * share:{sign}.1f}"
 
 
-def percent(value: float | None) -> str:
-    return "n/a" if value is None else f"{100 * value:.1f}"
-
-
-def with_interval(figures: Mapping[str, Any] | None, *keys: str) -> str:
-    """A figure from `metrics.score` in percent, with its interval: "69.2 (61.0 to 77.4)"."""
+def with_interval(figures: Mapping[str, Any] | None, *keys: str) -> Estimate:
+    """Look up a figure from `metrics.score`, and its interval."""
     value: Any = figures
     bounds: Any = (figures or {}).get("intervals")
     for key in keys:
         value, bounds = (value or {}).get(key), (bounds or {}).get(key)
-    return percent(value) + (f" ({percent(bounds[0])} to {percent(bounds[1])})" if bounds else "")
-
-
-def difference_table(metrics: Mapping[str, Any]) -> list[Table]:
-    """Each method's paired difference from the first; nothing if there is only one."""
-    baseline, *others = metrics
-    rows = []
-    for name in others:
-        difference = metrics[name]["difference"]
-        low, high = difference["interval"] or (None, None)
-        clear = low is not None and high is not None and (low > 0 or high < 0)
-        gain = f"{100 * difference['balanced_accuracy']:+.1f} ({percent(low)} to {percent(high)})"
-        rows.append([name, gain, "yes" if clear else "no"])
-    header = ["Method", "Balanced accuracy, points", "Interval excludes 0"]
-    return [Table(f"Paired differences from {baseline}", header, rows)] if rows else []
+    return Estimate.of(value, bounds)

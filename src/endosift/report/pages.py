@@ -34,6 +34,10 @@ def _percent(share: float | None) -> str:
     return "" if share is None else f"{share:.0%}"
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _clock(seconds: float | None) -> str:
     if seconds is None:
         return ""
@@ -51,6 +55,6 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(static=_static, version=__version__)
-    environment.filters.update(data_url=data_url, percent=_percent, clock=_clock)
+    environment.filters.update(data_url=data_url, percent=_percent, clock=_clock, counted=_counted)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

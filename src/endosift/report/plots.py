@@ -10,7 +10,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from endosift._types import Array
 from endosift.report.palette import CLASS_COLOURS
@@ -48,6 +48,9 @@ def _label(axes: Axes, x: str, y: str, shares: str = "xy") -> None:
     axes.set(xlabel=x, ylabel=y)
     for name in shares:
         getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
+    if "y" in shares and axes.get_ylim()[1] > 1:
+        # Matplotlib pads a flat line at 100% up to 105%.
+        axes.set_ylim(top=1 + 0.02 * (1 - axes.get_ylim()[0]))
     if axes.get_legend_handles_labels()[0]:
         axes.legend()
 
@@ -119,8 +122,9 @@ def voting(axes: Axes, accuracies: Mapping[str, Mapping[str, float]]) -> None:
 @_as_svg
 def entropies(axes: Axes, by_class: Mapping[str, Array]) -> None:
     every = np.concatenate(list(by_class.values()))
-    edges = np.histogram_bin_edges(every, 40).tolist()
+    edges = np.histogram_bin_edges(every, 24).tolist()
     for name, values in by_class.items():
         axes.hist(values, edges, histtype="step", linewidth=1.4, label=name)
     axes.axvline(np.percentile(every, 10), label="10th percentile", **_GUIDE)
+    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
     _label(axes, "Entropy, bits", "Frames", shares="")

@@ -1,23 +1,12 @@
 """The report of a tissue evaluation."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from endosift._types import Array
 from endosift.report import plots
-from endosift.report.document import (
-    Document,
-    Plot,
-    Section,
-    Table,
-    difference_table,
-    lead,
-    percent,
-    with_interval,
-)
+from endosift.report.document import Document, Plot, Section, Table, percent, with_interval
+from endosift.report.evaluation import Metrics, difference_table, evaluation_document
 from endosift.training.metrics import Outcomes
-
-_Metrics = Mapping[str, Any]
 
 _FIGURES = {
     "accuracy": "Accuracy",
@@ -29,7 +18,7 @@ _FIGURES = {
 
 
 def tissue_document(
-    metrics: _Metrics, outcomes: Mapping[str, Outcomes], entropies: Mapping[str, Array]
+    metrics: Metrics, outcomes: Mapping[str, Outcomes], entropies: Mapping[str, Array]
 ) -> Document:
     first = next(iter(metrics.values()))
     sections = [
@@ -39,10 +28,10 @@ def tissue_document(
         _preparation(metrics, entropies, first),
         _patients(metrics, first),
     ]
-    return Document("Tissue evaluation", lead(first), first["warnings"], sections)
+    return evaluation_document("Tissue evaluation", metrics, sections)
 
 
-def _table(caption: str, metrics: _Metrics, level: str | None = None) -> Table:
+def _table(caption: str, metrics: Metrics, level: str | None = None) -> Table:
     """The main figures of each method, at the top level or in a nested part."""
     keys = [key for key in _FIGURES if key in next(iter(metrics.values()))]
     header, rows = ["Method", "Count", *(_FIGURES[key] for key in keys)], []
@@ -54,13 +43,18 @@ def _table(caption: str, metrics: _Metrics, level: str | None = None) -> Table:
     return Table(caption, header if level else [*header, "ms a frame"], rows)
 
 
-def _results(metrics: _Metrics, first: _Metrics) -> Section:
+def _has_sequences(first: Metrics) -> bool:
+    return bool(first["recordings"]["n"] < first["n"])
+
+
+def _results(metrics: Metrics, first: Metrics) -> Section:
+    by_file = _table("One verdict for each class of each file", metrics, "recordings")
     tables = [
         _table("Every labelled frame", metrics),
-        *difference_table(metrics),
-        _table("Recordings: one verdict for each class of each file", metrics, "recordings"),
+        *([by_file] if _has_sequences(first) else []),
         _table(f"One verdict for each class of each {first['group_by']}", metrics, "patients"),
         _table("Only the frames that triage and pruning keep", metrics, "kept"),
+        *difference_table(metrics),
     ]
     text = (
         "Balanced accuracy is the mean recall over classes, so chance is "
@@ -69,7 +63,7 @@ def _results(metrics: _Metrics, first: _Metrics) -> Section:
     return Section("Results", text, tables)
 
 
-def _classes(metrics: _Metrics, outcomes: Mapping[str, Outcomes], first: _Metrics) -> Section:
+def _classes(metrics: Metrics, outcomes: Mapping[str, Outcomes], first: Metrics) -> Section:
     classes = first["classes"]
     rows = [
         [name, *(with_interval(own, "recall", name) for own in metrics.values())]
@@ -88,7 +82,7 @@ def _classes(metrics: _Metrics, outcomes: Mapping[str, Outcomes], first: _Metric
     return Section("Classes", "", [Table("Recall", ["Class", *metrics], rows)], figures)
 
 
-def _trust(metrics: _Metrics, outcomes: Mapping[str, Outcomes]) -> Section:
+def _trust(metrics: Metrics, outcomes: Mapping[str, Outcomes]) -> Section:
     marks = {name: own["certain"] for name, own in metrics.items()}
     figures = [
         Plot(
@@ -106,24 +100,20 @@ def _trust(metrics: _Metrics, outcomes: Mapping[str, Outcomes]) -> Section:
     return Section("How far to trust a verdict", "", [table], figures)
 
 
-def _preparation(metrics: _Metrics, entropies: Mapping[str, Array], first: _Metrics) -> Section:
-    by_window = {name: own["accuracy_by_window"] for name, own in metrics.items()}
-    figures = [
-        Plot("entropy", "Entropy of the labelled frames.", plots.entropies(entropies)),
-        Plot(
-            "voting",
-            "Accuracy against the voting window. Stills do not vote.",
-            plots.voting(by_window),
-        ),
-    ]
+def _preparation(metrics: Metrics, entropies: Mapping[str, Array], first: Metrics) -> Section:
+    figures = [Plot("entropy", "Entropy of the labelled frames.", plots.entropies(entropies))]
+    if _has_sequences(first):
+        svg = plots.voting({name: own["accuracy_by_window"] for name, own in metrics.items()})
+        figures.append(Plot("voting", "Accuracy against the voting window.", svg))
     pruned = [[name, percent(share)] for name, share in first["pruned_share"].items()]
     tables = (
         [Table("Pruned", ["Class", "Share"], pruned)] if any(first["pruned_share"].values()) else []
     )
-    return Section("Pruning and voting", "", tables, figures)
+    title = "Pruning and voting" if _has_sequences(first) else "Pruning"
+    return Section(title, "", tables, figures)
 
 
-def _patients(metrics: _Metrics, first: _Metrics) -> Section:
+def _patients(metrics: Metrics, first: Metrics) -> Section:
     rows = [
         [
             name,

@@ -1,76 +1,55 @@
 """The report of a triage evaluation, which has Tables 2 to 5 of Leonovych et al."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from endosift.models.triage import STAGES
 from endosift.pipeline.results import QUALITIES
 from endosift.report import plots
-from endosift.report.document import (
-    Document,
-    Plot,
-    Section,
-    Table,
-    difference_table,
-    lead,
-    percent,
-    with_interval,
-)
+from endosift.report.document import Document, Plot, Section, Table, percent, with_interval
+from endosift.report.evaluation import Metrics, difference_table, evaluation_document
 from endosift.training.metrics import Outcomes
 
-_Metrics = Mapping[str, Any]
 
-
-def triage_document(metrics: _Metrics, outcomes: Mapping[str, Outcomes]) -> Document:
+def triage_document(metrics: Metrics, outcomes: Mapping[str, Outcomes]) -> Document:
     first = next(iter(metrics.values()))
     main = [name for name, own in metrics.items() if name == own["method"]]
-    figures = [
-        Plot(
-            "roc",
-            "ROC curves for informative frames.",
-            plots.roc({name: (outcomes[name], 0) for name in main}),
-        ),
-        *(
-            Plot(
-                f"confusion-{name}",
-                f"Confusions of {name}.",
-                plots.confusion(metrics[name]["confusion"], QUALITIES),
-            )
-            for name in main
-        ),
-    ]
-    sections = [
-        Section(
-            "Results",
-            "Most frames are informative, so accuracy flatters: read it beside the last row.",
-            [_recalls(metrics, first), *difference_table(metrics)],
-            figures,
-        ),
-        Section(
-            "The tables of Leonovych et al., for these recordings",
-            "",
-            [
-                *_sweep(metrics),
-                *_stages(metrics),
-                _counts(metrics, first),
-                _statistics(metrics, first),
-            ],
-        ),
-    ]
+    svg = plots.roc({name: (outcomes[name], 0) for name in main})
+    figures = [Plot("roc", "ROC curves for informative frames.", svg)]
+    for name in main:
+        svg = plots.confusion(metrics[name]["confusion"], QUALITIES)
+        figures.append(Plot(f"confusion-{name}", f"Confusions of {name}, in frames.", svg))
+    sections = [_results(metrics, first, figures), _paper_tables(metrics, first)]
     if first["agreement"]:
         sections.append(_agreement(first))
-    return Document("Triage evaluation", lead(first), first["warnings"], sections)
+    return evaluation_document("Triage evaluation", metrics, sections)
 
 
-def _name(figures: _Metrics) -> list[str]:
+def _results(metrics: Metrics, first: Metrics, figures: list[Plot]) -> Section:
+    text = "Balanced accuracy is the mean recall over classes. The last row rejects nothing."
+    return Section("Results", text, [_recalls(metrics, first), *difference_table(metrics)], figures)
+
+
+def _paper_tables(metrics: Metrics, first: Metrics) -> Section:
+    return Section(
+        "The tables of Leonovych et al., for these recordings",
+        "Where most frames are informative, accuracy flatters: read it beside the last row.",
+        [*_sweep(metrics), *_stages(metrics), _counts(metrics, first), _statistics(metrics, first)],
+    )
+
+
+def _name(figures: Metrics) -> list[str]:
     return [figures["method"], figures["classifier"]]
 
 
-def _recalls(metrics: _Metrics, first: _Metrics) -> Table:
+def _recalls(metrics: Metrics, first: Metrics) -> Table:
     keys = [("balanced_accuracy",), *(("recall", name) for name in QUALITIES), ("auc",)]
-    rows = [[*_name(own), *(with_interval(own, *key) for key in keys)] for own in metrics.values()]
+    rows: list[list[object]] = [
+        [*_name(own), *(with_interval(own, *key) for key in keys)] for own in metrics.values()
+    ]
     always = first["always_informative"]["balanced_accuracy"]
-    rows.append(["always informative", "", *map(percent, (always, 1, 0, 0, 0.5))])
+    counts = map(sum, first["confusion"])
+    recalls = [recall if count else None for recall, count in zip((1, 0, 0), counts, strict=True)]
+    rows.append(["always informative", "", *map(percent, (always, *recalls, 0.5))])
     header = [
         "Method",
         "Classifier",
@@ -81,7 +60,7 @@ def _recalls(metrics: _Metrics, first: _Metrics) -> Table:
     return Table("The whole cascade", header, rows, n_labels=2)
 
 
-def _sweep(metrics: _Metrics) -> list[Table]:
+def _sweep(metrics: Metrics) -> list[Table]:
     swept = [own for own in metrics.values() if any(own.get("sweep", {}).values())]
     if not swept:
         return []
@@ -94,7 +73,7 @@ def _sweep(metrics: _Metrics) -> list[Table]:
     return [Table(caption, header, rows, n_labels=2)]
 
 
-def _stages(metrics: _Metrics) -> list[Table]:
+def _stages(metrics: Metrics) -> list[Table]:
     """Table 3: for each stage, the methods across and the classifiers down."""
     methods, classifiers = (
         list(dict.fromkeys(names)) for names in zip(*map(_name, metrics.values()), strict=True)
@@ -104,29 +83,16 @@ def _stages(metrics: _Metrics) -> list[Table]:
         parts = {tuple(_name(own)): own["stages"][stage] for own in metrics.values()}
         if (sample := next(iter(parts.values()))) is None:
             continue
-        rows = [
-            [
-                c,
-                *(
-                    with_interval(parts[m, c], "accuracy") if (m, c) in parts else ""
-                    for m in methods
-                ),
-            ]
-            for c in classifiers
-        ]
-        rows.append(
-            [
-                "always informative",
-                *[percent(sum(sample["confusion"][0]) / sample["n"])] * len(methods),
-            ]
-        )
-        tables.append(
-            Table(f"Table 3. Informative against {stage}: accuracy", ["Classifier", *methods], rows)
-        )
+        cells = {pair: with_interval(part, "accuracy") for pair, part in parts.items()}
+        rows = [[c, *(cells.get((m, c), "") for m in methods)] for c in classifiers]
+        always = percent(sum(sample["confusion"][0]) / sample["n"])
+        rows.append(["always informative", *[always] * len(methods)])
+        caption = f"Table 3. Informative against {stage}: accuracy"
+        tables.append(Table(caption, ["Classifier", *methods], rows))
     return tables
 
 
-def _counts(metrics: _Metrics, first: _Metrics) -> Table:
+def _counts(metrics: Metrics, first: Metrics) -> Table:
     informative, noise, motion = map(sum, first["confusion"])
     rows: list[list[object]] = [["all frames", "", noise, motion, noise + motion, informative]]
     for own in metrics.values():
@@ -137,9 +103,9 @@ def _counts(metrics: _Metrics, first: _Metrics) -> Table:
     return Table("Table 4. Frames correctly rejected, or correctly kept", header, rows, n_labels=2)
 
 
-def _statistics(metrics: _Metrics, first: _Metrics) -> Table:
+def _statistics(metrics: Metrics, first: Metrics) -> Table:
     keys = ("sensitivity", "specificity", "accuracy", "f1")
-    rows = [
+    rows: list[list[object]] = [
         [*_name(own), *(with_interval(own["kept_or_rejected"], key) for key in keys)]
         for own in metrics.values()
     ]
@@ -149,7 +115,7 @@ def _statistics(metrics: _Metrics, first: _Metrics) -> Table:
     return Table("Table 5. Informative against uninformative", header, rows, n_labels=2)
 
 
-def _agreement(first: _Metrics) -> Section:
+def _agreement(first: Metrics) -> Section:
     rows = [
         [
             " and ".join(pair["annotators"]),

@@ -1,4 +1,6 @@
 // The labelling panel: its buttons, and where the cursor goes after each label.
+const REJECTIONS = ["noise", "motion", "unsure", "dropped"];
+
 class Labelling {
   constructor(frames, labels, cursor, player, colourOf) {
     Object.assign(this, { frames, labels, cursor, player, colourOf });
@@ -15,7 +17,9 @@ class Labelling {
   }
 
   give(label) {
-    this.#apply(() => label, label === null ? "Cleared" : `Labelled ${label}:`, label !== null);
+    if (label === null) this.#apply(() => null, "Cleared", false);
+    else if (QUALITY_LABELS.includes(label)) this.#apply(() => label, `Labelled ${label}:`, true);
+    else this.#giveTissue(label);
   }
 
   giveClass(position) {
@@ -54,6 +58,20 @@ class Labelling {
   }
 
   #waiting(index) { return this.frames.doubtful(index) && this.labels.at(index) === null; }
+
+  // Naming the tissue of a stretch does not vouch for each frame in it. Rejected frames are passed
+  // over, unless nothing else would change: then they are what the person means.
+  #giveTissue(name) {
+    const { frames, labels } = this;
+    const [first, last] = this.cursor.range;
+    const inRange = (index) => first <= index && index <= last;
+    const rejected = (index) => REJECTIONS.includes(labels.at(index) ?? frames.quality(index));
+    const changesOthers = frames.some((index) => inRange(index) && !rejected(index) && labels.at(index) !== name);
+    const spared = (index) => changesOthers && inRange(index) && rejected(index);
+    const count = frames.count(spared);
+    const labelOf = (index) => (spared(index) ? labels.at(index) : name);
+    this.#apply(labelOf, count ? `Skipped ${count} rejected. Labelled ${name}:` : `Labelled ${name}:`, true);
+  }
 
   #apply(labelOf, verb, advance) {
     const [first, last] = this.cursor.range;

@@ -42,7 +42,7 @@ def through_h264(pixels, rng):
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as video:
         stream = video.add_stream("libx264", 12, {"crf": "23", "threads": "1"})
-        stream.height, stream.width = pixels.shape
+        stream.codec_context.height, stream.codec_context.width = pixels.shape
         video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "gray")) + stream.encode())
     with av.open(io.BytesIO(file.getvalue())) as video:
         return next(video.decode()).to_ndarray(format="gray")

@@ -45,9 +45,9 @@ def write_video(path, frames, codec="ffv1", layout="gray", rate=8, times=None, *
     source = "rgb24" if frames[0].ndim == 3 else "gray" if frames[0].itemsize == 1 else "gray16le"
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = layout
-        stream.bit_rate = 2_000_000
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = layout
+        stream.codec_context.bit_rate = 2_000_000
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         for index, pixels in enumerate(frames):

@@ -50,7 +50,8 @@ def test_mp4_is_even_sized_h264(tmp_path):
     assert write_frames(tmp_path / "a.mp4", numbered(stack), fps=11.7) == 4
     with av.open(str(tmp_path / "a.mp4")) as container:
         video = container.streams.video[0]
-        assert (video.name, video.pix_fmt, video.width, video.height) == ("h264", "yuv420p", 48, 34)
+        codec = video.codec_context
+        assert (codec.name, codec.pix_fmt, codec.width, codec.height) == ("h264", "yuv420p", 48, 34)
         assert float(video.average_rate) == pytest.approx(11.7)
     assert np.abs(read(tmp_path / "a.mp4")[:, :33, :47] - stack.astype(int)).mean() < 3
 

@@ -17,7 +17,7 @@ def test_many_labels_give_plain_logistic_regression():
     rng = np.random.default_rng(0)
     features = rng.normal(0.2, 0.2, (40_000, 3))
     targets = (rng.logistic(features @ [4, -6, 1] - 1) > 0).astype(int)
-    oracle = LogisticRegression(C=1e6, class_weight="balanced").fit(features, targets)
+    oracle = LogisticRegression(class_weight="balanced").fit(features, targets)
     ours = refit_stage("noise", features, targets).probabilities(features)
     assert ours == pytest.approx(oracle.predict_proba(features), abs=0.02)
 

@@ -40,7 +40,7 @@ def _iterate(inverse: Array, products: Array, limits: Array, mu: float, codes: A
         done = np.abs(np.hstack([c - y, excess, mu * (c - previous)])).max(axis=1) < _TOLERANCE
         if done.any():
             codes[rows[done]] = c[done] / c[done].sum(axis=1, keepdims=True)
-            state = (rows, products, limits, c, rho, gamma)
+            state: tuple[Array, ...] = (rows, products, limits, c, rho, gamma)
             rows, products, limits, c, rho, gamma = (array[~done] for array in state)
             inverse = inverse if inverse.ndim == 2 else inverse[~done]
             if not len(rows):

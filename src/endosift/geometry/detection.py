@@ -197,7 +197,7 @@ def _inside_outline(centres: Array, clear: Mask, shape: tuple[int, ...], pitch: 
     area[places[0][clear], places[1][clear]] = 1
     # Peaks that stand alone or in a line are too thin to outlast the opening.
     area = cv2.morphologyEx(cv2.dilate(area, _disc(0.8 * unit)), cv2.MORPH_OPEN, _disc(1.1 * unit))
-    _, labels = cv2.connectedComponents(area, connectivity=4)
+    labels: Array = cv2.connectedComponents(area, connectivity=4)[1]
     sizes = np.bincount(labels[places], labels[places] > 0, 1)
     area = (sizes > 0.1 * sizes.max()).take(labels, mode="clip").astype(np.uint8)
     inner = cv2.erode(cv2.dilate(area, _disc(2 * unit)), _disc(2.5 * unit))

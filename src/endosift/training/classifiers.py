@@ -131,13 +131,15 @@ def _linear(
     priors = np.full(labels.max() + 1, 1 / (labels.max() + 1))
     estimator = {
         "svm": LinearSVC(C=strength, class_weight="balanced", dual=False, random_state=seed),
-        "logistic": LogisticRegression(C=strength, class_weight="balanced", max_iter=300),
+        "logistic": LogisticRegression(class_weight="balanced", max_iter=300),
         "lda": LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto", priors=priors),
     }[name]
+    # Scaling every sample's weight is the same as setting C, which scikit-learn 1.10 deprecates.
+    options = {"sample_weight": np.full(len(labels), strength)} if name == "logistic" else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "Only one sample")
-        estimator.fit(features, labels)
+        estimator.fit(features, labels, **options)
     return _for_each_class(estimator.coef_.T), _for_each_class(estimator.intercept_)
 
 

@@ -183,3 +183,21 @@ def test_unusable_tables(text, cause, table):
 def test_real_tables(data):
     rows = read_labels(data / "oesophagus/labels.csv")
     assert (len(rows), len({row.patient for row in rows})) == (1290, 18)
+
+
+def test_whole_frame_numbers_may_have_an_exponent(table):
+    assert plain(table(CLEAN.replace(",3,4,", ",3e+00,4.000E+00,"), name="r.csv")) == plain(
+        table(CLEAN)
+    )
+    with pytest.raises(InputError, match="not a whole number"):
+        read_labels(table(CLEAN.replace(",3,4,", ",3.5e+00,4,")))
+
+
+def test_a_label_with_control_characters_is_no_new_class(table):
+    with pytest.raises(InputError, match=r"row 3: .* control character"):
+        read_labels(table(CLEAN.replace("métaplasie", "\x1b[32msquamous")))
+
+
+def test_paths_are_spelt_as_on_disk_even_where_files_may_be_missing(table, tmp_path):
+    [row] = read_labels(table("path,label\nCLIPS/A.npy,noise\n"), check_files=False)
+    assert row.path.samefile(tmp_path / "clips/a.npy")

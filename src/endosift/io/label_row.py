@@ -17,6 +17,8 @@ _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,12})([.,]00?)?")
 # 1,200 can only be grouped digits, since frames are whole; 1,000 and 1.000 could also be 1.
 _GROUPED_NUMBER = re.compile(r"(?!\d+[.,]000$)[1-9][0-9]{0,2}([,. '][0-9]{3}){1,3}")
+# R writes 100000 as 1e+05, and NumPy every number so.
+_EXPONENT = re.compile(r"[0-9](\.[0-9]+)?e\+?0?[0-9]")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
 
 
@@ -77,6 +79,8 @@ def parse_row(cells: Mapping[str, str], folder: Path, origin: str) -> LabelRow:
         problems.append(f"{path[:60]!r} is not a path" if path else "the path is empty")
     if re.search(r"[\r\n]", cells["label"].strip()):
         problems.append("the label runs over several lines; look for a stray quotation mark")
+    elif re.search(r"[\x00-\x1f]", fold_text(cells["label"])):
+        problems.append(f"the label {cells['label'][:30]!r} holds a control character")
     first = _frame_number(cells, "first_frame", problems)
     last = _frame_number(cells, "last_frame", problems)
     if first is not None and last is not None and last < first:
@@ -106,6 +110,8 @@ def _frame_number(cells: Mapping[str, str], column: str, problems: list[str]) ->
         return int(match[1])
     if _GROUPED_NUMBER.fullmatch(text):
         return int(re.sub(r"\D", "", text))
+    if _EXPONENT.fullmatch(text) and float(text).is_integer():
+        return int(float(text))
     if text not in _BLANKS:
         problems.append(f"{column} {text[:30]!r} is not a whole number from 0, in plain digits")
     return None

@@ -68,9 +68,7 @@ def read_labels(
     if not entries:
         names = ", ".join(map(str, tables)) or "The label table"
         raise InputError(f"{names}: holds no labels. Give each row a path and a label.")
-    rows = _one_spelling([row for row in rows if keep_unsure or row.label != UNSURE])
-    if check_files:
-        rows = locate_files(rows)
+    rows = locate_files(_one_spelling([r for r in rows if keep_unsure or r.label != UNSURE]))
     found = [*conflicts(rows), *(file_problems(rows, width) if check_files else ())]
     problems = [entry for entry in entries if isinstance(entry, str)]
     problems += [f"{row.origin}: {cause}." for row, cause in found]

@@ -2,7 +2,8 @@
 
     python benchmarks/tissue_checks.py default [--every N]
 
-Reads the `oesophagus` and `histology` folders of $ENDOSIFT_DATA, and uses their folds.
+Reads the `oesophagus` and `histology` folders of $ENDOSIFT_DATA, and uses their folds. Foreign
+frames also come from its `colon` clip, and from the photographs that scikit-image installs.
 """
 
 import argparse
@@ -12,13 +13,17 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import skimage.data
 
 from endosift.geometry.field import disc_mask
 from endosift.geometry.finding import find_field
 from endosift.geometry.view import View
 from endosift.io.labels import read_labels
+from endosift.io.readers import open_recording
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.pipeline.parallel import Workers
+from endosift.simulate.frames import simulate_frames
+from endosift.simulate.settings import Simulation
 from endosift.training.dataset import Dataset, column
 from endosift.training.tissue import fit_tissue
 from endosift.training.tissue_frames import encode_frames, fit_encoders
@@ -29,6 +34,7 @@ from tissue_sets import read_stills
 
 N_FOREIGN = 100
 N_RESAMPLES = 2000
+PHOTOGRAPHS = "astronaut brick camera cell chelsea coffee coins grass gravel moon rocket text"
 
 
 class Trial:
@@ -74,8 +80,10 @@ def robustness(trial, changes):
     folds, rng = trial.folds[trial.sample], np.random.default_rng(0)
     before, *_ = trial.judge(trial.features[trial.sample], folds)
     for change in changes:
-        after, *_ = trial.judge(trial.encode(change(each, rng) for each in trial.stills), folds)
+        changed = trial.encode(change(each, rng) for each in trial.stills)
+        after, *_, novel = trial.judge(changed, folds)
         yield f"same class, {change.__name__}", share(after == before, trial.patients[trial.sample])
+        yield f"novel, {change.__name__}", share(novel, trial.patients[trial.sample])
 
 
 def abstention(trial):
@@ -91,24 +99,51 @@ def abstention(trial):
     yield "novel, the worst patient", f"{100 * worst:.1f}"
 
 
-def novelty(trial, rows):
+def middle(pixels, side):
+    top, left = ((length - side) // 2 for length in pixels.shape)
+    return pixels[top : top + side, left : left + side]
+
+
+def foreign_squares(data, rows, side):
+    """By kind: square pictures, and the patient or picture that each is from."""
+    rng, patients = np.random.default_rng(0), [row.patient for row in rows]
+    stills = read_stills(rows)
+    squares = [middle(each, min(len(each), 180)) for each in stills]
+    yield "the other set, resized", squares, patients
+    mirrored = [middle(np.pad(each, side, "reflect"), side) for each in squares]
+    yield "the other set, at its own scale", mirrored, patients
+    photographs = [getattr(skimage.data, name)() for name in PHOTOGRAPHS.split()]
+    greys = [each if each.ndim == 2 else each[..., 1] for each in photographs]
+    crops = [middle(each, min(each.shape) * n // 8) for each in greys for n in range(3, 9)]
+    yield "photographs", crops, np.repeat(PHOTOGRAPHS.split(), 6)
+    blurs = np.geomspace(0.3, 8, 40)
+    noises = [cv2.GaussianBlur(rng.normal(size=(side, side)), (0, 0), each) for each in blurs]
+    noises = [cv2.normalize(each, None, 1, 255, cv2.NORM_MINMAX, cv2.CV_8U) for each in noises]
+    yield "noise", noises, blurs
+    settings = Simulation(30, 6, size=384, noise_share=0, motion_share=0, paces=("fast",), seed=5)
+    scenes = [list(simulate_frames(settings, n))[::2] for n in range(30)]
+    sources = [n for n, frames in enumerate(scenes) for _ in frames]
+    yield "simulated tissue", [middle(each.pixels, 240) for s in scenes for each in s], sources
+    with open_recording(data / "colon" / "colon.mpeg") as clip:
+        colon = [middle(clip.frame(n).pixels, 392) for n in range(0, 240, 6)]
+    yield "the colon clip", colon, range(len(colon))
+
+
+def novelty(trial, data, rows):
     """Foreign frames cut to the shape of the model's own, so that only their texture can tell."""
     rows = rows[:: len(rows) // N_FOREIGN]
-    height, width = trial.stills[0].shape
-    field = find_field(trial.stills[:1])
-    mask = field.kind == "rectangle" or disc_mask(
-        (height, width), *field.centre, field.diameter / 2
-    )
-    middles = (each[40:-40, 40:-40] if len(each) > height else each for each in read_stills(rows))
-    stills = (cv2.resize(each, (width, height), interpolation=cv2.INTER_CUBIC) for each in middles)
-    folds = np.resize(sorted(trial.models), len(rows))
-    *_, unconfident, novel = trial.judge(trial.encode(each * mask for each in stills), folds)
-    patients = [row.patient for row in rows]
-    yield "novel, the other set in this shape", share(novel, patients)
-    yield "uncertain, the other set in this shape", share(novel | unconfident, patients)
-    model = trial.models[folds[0]]
+    side, field = len(trial.stills[0]), find_field(trial.stills[:1])
+    mask = field.kind == "rectangle" or disc_mask((side, side), *field.centre, field.diameter / 2)
+    for kind, squares, sources in foreign_squares(data, rows, side):
+        stills = (cv2.resize(each, (side, side), interpolation=cv2.INTER_CUBIC) for each in squares)
+        features = np.array([trial.encoder(View(each * mask, field)) for each in stills])
+        folds = np.resize(sorted(trial.models), len(squares))
+        *_, unconfident, novel = trial.judge(features, folds)
+        yield f"novel, {kind}", share(novel, sources)
+        yield f"uncertain, {kind}", share(novel | unconfident, sources)
+    model = trial.models[trial.folds[0]]
     as_they_are = [model.predict(each).is_novel for each in read_stills(rows)]
-    yield "novel, the other set as it is", share(as_they_are, patients)
+    yield "novel, the other set as it is", share(as_they_are, [row.patient for row in rows])
 
 
 def main():
@@ -123,9 +158,10 @@ def main():
         ("histology", "oesophagus", RECTANGLE_CHANGES),
     ):
         trial = Trial(rows[name], arguments.method, arguments.every)
-        for checks in (robustness(trial, changes), abstention(trial), novelty(trial, rows[other])):
+        foreign = novelty(trial, data, rows[other])
+        for checks in (robustness(trial, changes), abstention(trial), foreign):
             for what, figure in checks:
-                print(f"{name:11} {what:40} {figure}", flush=True)
+                print(f"{name:11} {what:44} {figure}", flush=True)
 
 
 if __name__ == "__main__":

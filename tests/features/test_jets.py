@@ -3,9 +3,9 @@ import pytest
 from scipy import ndimage
 
 from endosift.errors import InputError
-from endosift.features.jets import fill_outside, jet_statistics
+from endosift.features.jets import N_LINKS, N_STATISTICS, fill_outside, jet_statistics
 
-N_TONES, OCTAVE = 8, 29
+N_TONES, FIRST, OCTAVE, LINKS = 8, 13, 37, 40
 STEP = [-0.5, 0, 0.5]
 
 
@@ -14,16 +14,21 @@ def texture(shape, sigma=1.5, seed=0):
     return ((image - image.min()) / np.ptp(image)).astype(np.float32)
 
 
-def first_octave(image):
-    """From the Hessian's eigenvalues and its form along the gradient, in float64."""
+def blur(plane, sigma):
+    return ndimage.gaussian_filter(plane, sigma, mode="mirror", truncate=3)
 
-    def blur(plane, sigma):
-        return ndimage.gaussian_filter(plane, sigma, mode="mirror", truncate=3)
 
-    def derive(plane, taps, axis):
-        return ndimage.correlate1d(plane, taps, axis, mode="mirror")
+def derive(plane, taps, axis):
+    return ndimage.correlate1d(plane, taps, axis, mode="mirror")
 
-    smooth = blur(np.log(image.astype(float) + 0.1), 1)
+
+def halve(plane):
+    taps = np.array([1, 4, 6, 4, 1]) / 16
+    return derive(derive(plane, taps, -1), taps, -2)[..., ::2, ::2]
+
+
+def jet(smooth):
+    """Shapes, energy and axis, from the Hessian's eigenvalues and its form along the gradient."""
     dy, dx = (derive(derive(smooth, STEP, a), [1 / 6, 4 / 6, 1 / 6], 1 - a) for a in (0, 1))
     dxy = derive(derive(smooth, STEP, 0), STEP, 1)
     wide_yy, wide_xx = (derive(smooth, np.array([1, 8, -18, 8, 1]) / 12, a) for a in (0, 1))
@@ -33,20 +38,37 @@ def first_octave(image):
     slope, moves = 2 * np.hypot(dx, dy), np.hypot(dx, dy) > 1e-9
     angle = np.arctan2(dy, dx)
     along = dxx * np.cos(angle) ** 2 + dxy * np.sin(2 * angle) + dyy * np.sin(angle) ** 2
-    energy = blur(np.sqrt(slope**2 + 2 * (low**2 + high**2)) + 1e-3, 3)
-    axis = blur(slope * np.cos(2 * angle), 3) + 1j * blur(slope * np.sin(2 * angle), 3)
-    shapes = np.array([slope, low + high, high - low, (2 * along - low - high) * moves]) / energy
-    measures = np.array([*shapes, np.log(energy), abs(axis) / energy, smooth]).reshape(7, -1)
-    correlations = np.corrcoef(measures)[np.triu_indices(7, 1)]
-    return np.array([*measures.mean(axis=1), *correlations, abs(axis.mean()) / energy.mean()])
+    shapes = [slope, low + high, high - low, (2 * along - low - high) * moves, abs(low + high)]
+    energy = np.sqrt(slope**2 + 2 * (low**2 + high**2)) + 1e-3
+    return np.array(shapes), energy, slope * np.exp(2j * angle)
+
+
+def octave(log_image):
+    """The eight measures, and the octave's own statistics."""
+    smooth = blur(log_image, 1)
+    shapes, energy, axis = jet(smooth)
+    energy, axis = blur(energy, 3), blur(axis, 3)
+    measures = np.array([*shapes / energy, np.log(energy), abs(axis) / energy, smooth])
+    correlations = np.corrcoef(measures.reshape(8, -1))[np.triu_indices(8, 1)]
+    return measures, [*measures.mean(axis=(1, 2)), *correlations, abs(axis.mean()) / energy.mean()]
+
+
+def links(measures, finer):
+    return np.corrcoef(measures.reshape(8, -1), finer.reshape(5, -1))[:8, 8:].ravel()
 
 
 @pytest.mark.bounds
-def test_the_first_octave_matches_its_definition():
-    image = texture((21, 26))
+def test_the_grain_and_the_first_two_octaves_match_their_definition():
+    image = texture((25, 29))
+    log_image = np.log(image.astype(float) + 0.1)
+    (first, of_first), (second, of_second) = octave(log_image), octave(halve(log_image))
+    grain = jet(log_image)[0] / np.exp(first[5])
     ours = jet_statistics(image)
-    assert ours.shape == (N_TONES + 4 * OCTAVE,) and ours.dtype == np.float32
-    np.testing.assert_allclose(ours[N_TONES:][:OCTAVE], first_octave(image), atol=3e-3)
+    assert ours.shape == (N_STATISTICS,) and ours.dtype == np.float32
+    own = [*grain.mean(axis=(1, 2)), *of_first, *of_second]
+    np.testing.assert_allclose(ours[N_TONES : FIRST + 2 * OCTAVE], own, atol=5e-3)
+    linked = [*links(first, grain), *links(second, halve(first[:5]))]
+    np.testing.assert_allclose(ours[-N_LINKS - LINKS :][: 2 * LINKS], linked, atol=5e-3)
 
 
 def test_quarter_turns_and_mirrors_change_nothing_where_the_pyramid_is_symmetric():
@@ -63,12 +85,13 @@ def test_any_rotation_changes_far_less_than_another_texture_does():
     turned = jet_statistics(ndimage.rotate(image, 33, reshape=False, mode="nearest"), mask)
     other = jet_statistics(texture((161, 161), 2.5), mask)
     # The last octave of so small an image has too few pixels to be steady.
-    moved, apart = (np.linalg.norm((each - ours)[:-OCTAVE]) for each in (turned, other))
+    steady = np.r_[: FIRST + 3 * OCTAVE, -N_LINKS:-LINKS]
+    moved, apart = (np.linalg.norm((each - ours)[steady]) for each in (turned, other))
     assert moved < 0.15 * apart
 
 
 def test_stripes_share_a_direction_and_blobs_do_not():
-    last = N_TONES + OCTAVE - 1
+    last = FIRST + OCTAVE - 1
     assert jet_statistics(texture((96, 96), (30, 1.5)))[last] > 0.6
     assert jet_statistics(texture((96, 96)))[last] < 0.1
 

@@ -5,8 +5,15 @@ import pytest
 from scipy.spatial.distance import mahalanobis
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from endosift.errors import InputError
 from endosift.geometry.field import disc_mask
-from endosift.training.tissue_discriminant import fit_discriminant, frame_weights
+from endosift.models.tissue_encoders import Part
+from endosift.training.tissue_discriminant import (
+    balancing_factors,
+    fit_balanced,
+    fit_discriminant,
+    frame_weights,
+)
 from endosift.training.tissue_novelty import fit_novelty
 from endosift.training.tissue_variants import variants
 
@@ -50,7 +57,44 @@ def test_classes_count_alike_and_patients_by_the_root_of_their_frames():
 def test_constant_features_and_single_frames_can_be_fitted():
     views, labels = np.array([[[0.0, 5]], [[1, 5]]], np.float32), np.arange(2)
     assert list(fit_all(views, labels, 0.1).scores(views[:, 0]).argmax(axis=1)) == [0, 1]
-    assert not fit_novelty(views[:, 0], labels, labels).is_novel(views[:, 0]).any()
+    assert not fit_novelty(views[:, 0], labels, labels, 0.08).is_novel(views[:, 0]).any()
+    balanced, held_out = fit_balanced(views, labels, labels, [Part(slice(None), 0.1)])
+    assert list(balanced.scores(views[:, 0]).argmax(axis=1)) == [0, 1] and np.isnan(held_out).all()
+
+
+def test_each_part_has_a_discriminant_of_its_own():
+    rng, patients = np.random.default_rng(0), np.arange(400) % 8
+    labels = patients % 2
+    views = (rng.normal(size=(400, 2, 5)) + labels[:, None, None]) @ rng.normal(size=(5, 5))
+    parts = [Part(slice(-2), 1.0), Part(slice(-2, None), 0.1)]
+    first, second = fit_all(views[..., :3], labels, 1.0), fit_all(views[..., 3:], labels, 0.1)
+    fused, _ = fit_balanced(views, labels, patients, parts)
+    np.testing.assert_allclose(fused.weights, np.vstack([first.weights, second.weights]))
+
+
+def test_balancing_undoes_a_known_lean():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [6000, 2000, 4000])
+    odds = np.exp(rng.normal(size=(len(labels), 3)) + np.eye(3)[labels]) * [1, 4, 0.5]
+    odds[:10] = np.nan
+    factors = balancing_factors(odds / odds.sum(axis=1, keepdims=True), labels, labels)
+    np.testing.assert_allclose(factors / factors[0], [1, 0.25, 2], rtol=0.05)
+
+
+def test_balancing_raises_the_recall_of_a_class_with_few_patients():
+    def cohort(patient_labels):
+        patients = np.repeat(np.arange(len(patient_labels)), 10)
+        centres = rng.normal(size=(len(patient_labels), 60)) + 0.5 * patient_labels[:, None]
+        features = centres[patients] + rng.normal(size=(len(patients), 60))
+        return features[:, None], patient_labels[patients], patients
+
+    rng = np.random.default_rng(0)
+    views, labels, patients = cohort(np.repeat([0, 1], [16, 4]))
+    plain = fit_discriminant(views, labels, patients, 1.0, np.ones(len(labels), bool))
+    balanced, _ = fit_balanced(views, labels, patients, [Part(slice(None), 1.0)])
+    views, labels, _ = cohort(np.repeat([0, 1], 200))
+    before, after = (each.scores(views[:, 0]).argmax(1) == labels for each in (plain, balanced))
+    assert after[labels == 1].mean() > before[labels == 1].mean() + 0.05
+    assert after.mean() > before.mean() + 0.02
 
 
 def test_fitting_makes_no_copy_of_a_large_set():
@@ -73,7 +117,7 @@ def test_novelty_spares_new_patients_and_flags_broken_correlations():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(4, 20))
     features, patients = cohort_features(rng, mixing, 12)
-    novelty = fit_novelty(features, patients % 2, patients)
+    novelty = fit_novelty(features, patients % 2, patients, 0.08)
     others, _ = cohort_features(rng, mixing, 40)
     assert novelty.is_novel(others).mean() < 0.15
     assert novelty.is_novel(rng.permuted(others, axis=0)).mean() > 0.99
@@ -81,8 +125,11 @@ def test_novelty_spares_new_patients_and_flags_broken_correlations():
     points = novelty.embed(features).astype(float)
     precision = np.linalg.inv(np.cov(points.T, bias=True) + 0.003 * np.eye(20))
     point = novelty.embed(others[0])
-    expected = 0.003 * mahalanobis(point, 0 * point, precision) ** 2 / np.linalg.norm(point)
+    expected = 0.003 * mahalanobis(point, 0 * point, precision) ** 2 / sum(point**2) ** 0.25
     assert novelty.distance(others[0]) == pytest.approx(expected, rel=1e-3)
+    assert novelty.distance(np.append(others[0], 99)) == pytest.approx(expected, rel=1e-3)
+    with pytest.raises(InputError, match="damaged"):
+        novelty.distance(others[0, :-1])
 
 
 def test_variants_are_stretched_seeded_and_drawn_only_from_the_field():

@@ -1,5 +1,8 @@
 """Statistics of local shape over four octaves, from Gaussian derivatives."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -8,7 +11,8 @@ from endosift._types import Array, Mask
 from endosift.features.frame import masked_frame
 
 _OCTAVES = 4
-_N_MEASURES = 7
+_N_SHAPES = 5
+_N_MEASURES = 8
 _PAIRS = np.triu_indices(_N_MEASURES, 1)
 _QUANTILES = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95])
 # Added before the logarithm, so that noise in the darkest parts is not taken for structure.
@@ -16,12 +20,22 @@ _TOE = 0.1
 # Contrast below this, in the logarithm, is rounding: about a tenth of a grey level.
 _FAINT = 1e-3
 
+N_STATISTICS = 321
+N_LINKS = (_OCTAVES - 1) * _N_SHAPES * _N_MEASURES
+
+
+class _Octave(NamedTuple):
+    own: Array
+    finer_means: Array
+    links: Array
+
 
 def jet_statistics(image: Array, mask: Mask | None = None) -> Array:
     """Describe texture by how edges, blobs and ridges occur together, at each of four scales.
 
     At every pixel of each octave of the log image, derivatives up to the second order (the local
-    jet of Koenderink and van Doorn) give seven measures that no rotation or mirror changes.
+    jet of Koenderink and van Doorn) give eight measures that no rotation or mirror changes. Five
+    of them, the shapes, are also taken from the unsmoothed pixels, and show the grain.
 
     Parameters
     ----------
@@ -32,21 +46,21 @@ def jet_statistics(image: Array, mask: Mask | None = None) -> Array:
 
     Returns
     -------
-    (124,) float32 array
-        Seven quantiles and the deviation of the log image; then for each octave the measures'
-        7 means and 21 correlations, and how far all edges share one direction.
+    (321,) float32 array
+        Seven quantiles and the deviation of the log image. The 5 means of the grain's shapes. For
+        each octave, the measures' 8 means and 28 correlations, and how far all edges share one
+        direction. For each octave, the 40 correlations of its measures with the shapes one scale
+        finer: first the grain's, then the `N_LINKS` that link two octaves.
     """
     frame = masked_frame(image, mask)
     weights: Array = frame.mask.astype(np.float32)
     image = np.where(frame.mask, frame.pixels, 0).astype(np.float32, copy=False)
     image = np.log(np.maximum(image, 0) + np.float32(_TOE))
     tones = np.sort(image[frame.mask][::3])
-    parts = [tones[(_QUANTILES * tones.size).astype(int)], [tones.std()]]
-    image = fill_outside(image, frame.mask)
-    for _ in range(_OCTAVES):
-        parts += _octave(image, weights)
-        image, weights = cv2.pyrDown(image), cv2.pyrDown(weights)
-    return np.concatenate(parts, dtype=np.float32)
+    tone = np.append(tones[(_QUANTILES * tones.size).astype(int)], tones.std())
+    octaves = list(_octaves(fill_outside(image, frame.mask), weights))
+    parts = [tone, octaves[0].finer_means, *(each.own for each in octaves)]
+    return np.concatenate([*parts, *(each.links for each in octaves)], dtype=np.float32)
 
 
 def fill_outside(image: Array, mask: Mask) -> Array:
@@ -63,27 +77,58 @@ def _blur(image: Array, sigma: int, out: Array | None = None) -> Array:
     return cv2.GaussianBlur(image, (6 * sigma + 1, 6 * sigma + 1), sigma, out)
 
 
-def _octave(image: Array, weights: Array) -> list[Array]:
-    smooth = _blur(image, 1)
+def _octaves(image: Array, weights: Array) -> Iterator[_Octave]:
+    measures, direction = _measures(image, weights)
+    grain = _derivatives(image)
+    np.abs(grain[1], out=grain[4])
+    finer = grain[:_N_SHAPES]
+    finer /= np.exp(measures[_N_SHAPES])
+    yield _statistics(measures, finer, weights, direction)
+    for _ in range(_OCTAVES - 1):
+        image, weights = cv2.pyrDown(image), cv2.pyrDown(weights)
+        finer = np.array([cv2.pyrDown(shape) for shape in measures[:_N_SHAPES]])
+        measures, direction = _measures(image, weights)
+        yield _statistics(measures, finer, weights, direction)
+
+
+def _derivatives(image: Array) -> Array:
     planes = np.empty((_N_MEASURES, *image.shape), np.float32)
-    _differentiate(cv2.copyMakeBorder(smooth, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), planes)
-    for plane in planes[4:]:
+    _differentiate(cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), planes)
+    return planes
+
+
+def _measures(image: Array, weights: Array) -> tuple[Array, float]:
+    """The shapes, log energy, coherence and brightness; and how far edges share a direction."""
+    smooth = _blur(image, 1)
+    planes = _derivatives(smooth)
+    for plane in planes[_N_SHAPES:]:
         _blur(plane, 3, out=plane)
-    measures, weights = planes.reshape(_N_MEASURES, -1), weights / weights.sum()
-    energy, cosine, sine = measures[4:] @ weights.ravel()
+    measures = planes.reshape(_N_MEASURES, -1)
+    energy, cosine, sine = measures[_N_SHAPES:] @ weights.ravel()
     _normalise(measures, smooth.ravel())
-    np.log(measures[4], out=measures[4])
-    means, covariance = measures @ weights.ravel(), np.zeros((_N_MEASURES, _N_MEASURES))
-    _add_products(planes, means, weights, np.empty_like(planes[:, 0]), covariance)
+    np.log(measures[_N_SHAPES], out=measures[_N_SHAPES])
+    return planes, np.hypot(cosine, sine) / energy
+
+
+def _statistics(measures: Array, finer: Array, weights: Array, direction: float) -> _Octave:
+    weights = weights / weights.sum()
+    means = np.concatenate(
+        [each.reshape(len(each), -1) @ weights.ravel() for each in (measures, finer)]
+    )
+    covariance = np.zeros((len(means), len(means)))
+    rows = np.empty((2, len(means), weights.shape[1]), np.float32)
+    _add_products(measures, finer, means, weights, rows[0], rows[1], covariance)
     deviations = np.sqrt(covariance.diagonal() + 1e-5)
     correlations = covariance / np.outer(deviations, deviations)
-    return [means, correlations[_PAIRS], np.array([np.hypot(cosine, sine) / energy])]
+    own = np.concatenate([means[:_N_MEASURES], correlations[_PAIRS], [direction]])
+    return _Octave(own, means[_N_MEASURES:], correlations[:_N_MEASURES, _N_MEASURES:].ravel())
 
 
 @fast_kernel
 def _differentiate(padded: Array, planes: Array) -> None:
     """Slope, Laplacian, elongation, elongation along the slope, energy, and the edge's axis.
 
+    Plane 4 is left for the size of the Laplacian.
     The stencils are those whose leading error is the same in every direction.
     """
     half, two, four, tiny = np.float32(0.5), np.float32(2), np.float32(4), np.float32(1e-10)
@@ -110,35 +155,44 @@ def _differentiate(padded: Array, planes: Array) -> None:
             planes[1, y, x] = laplacian
             planes[2, y, x] = np.sqrt(elongation2)
             planes[3, y, x] = plus * cosine + cross * sine
-            planes[4, y, x] = np.sqrt(slope2 + laplacian**2 + elongation2) + np.float32(_FAINT)
-            planes[5, y, x] = cosine * slope
-            planes[6, y, x] = sine * slope
+            planes[5, y, x] = np.sqrt(slope2 + laplacian**2 + elongation2) + np.float32(_FAINT)
+            planes[6, y, x] = cosine * slope
+            planes[7, y, x] = sine * slope
 
 
 @fast_kernel
 def _normalise(measures: Array, smooth: Array) -> None:
     """Divide by the energy nearby; the axis gives way to its coherence and to the brightness."""
     for i in range(smooth.size):
-        measures[5, i] = np.sqrt(measures[5, i] ** 2 + measures[6, i] ** 2)
-        measures[6, i] = smooth[i]
-    for plane in (0, 1, 2, 3, 5):
+        measures[4, i] = abs(measures[1, i])
+    for i in range(smooth.size):
+        measures[6, i] = np.sqrt(measures[6, i] ** 2 + measures[7, i] ** 2)
+        measures[7, i] = smooth[i]
+    for plane in (0, 1, 2, 3, 4, 6):
         for i in range(smooth.size):
-            measures[plane, i] /= measures[4, i]
+            measures[plane, i] /= measures[5, i]
 
 
 @fast_kernel
 def _add_products(
-    measures: Array, means: Array, weights: Array, centred: Array, products: Array
+    measures: Array,
+    finer: Array,
+    means: Array,
+    weights: Array,
+    centred: Array,
+    weighted: Array,
+    products: Array,
 ) -> None:
     """The upper triangle of the weighted covariance, a row of the image at a time."""
     for y in range(weights.shape[0]):
-        for a in range(_N_MEASURES):
-            mean = means[a]
-            for x in range(weights.shape[1]):
-                centred[a, x] = measures[a, y, x] - mean
-        for a in range(_N_MEASURES):
-            for b in range(a, _N_MEASURES):
+        for a in range(len(means)):
+            row, mean = measures[a, y] if a < _N_MEASURES else finer[a - _N_MEASURES, y], means[a]
+            for x in range(len(row)):
+                centred[a, x] = row[x] - mean
+                weighted[a, x] = centred[a, x] * weights[y, x]
+        for a in range(len(means)):
+            for b in range(a, len(means)):
                 total = np.float32(0)
                 for x in range(weights.shape[1]):
-                    total += centred[a, x] * centred[b, x] * weights[y, x]
+                    total += weighted[a, x] * centred[b, x]
                 products[a, b] += total

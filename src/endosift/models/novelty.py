@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from endosift._types import Array
+from endosift.errors import InputError
 
 if TYPE_CHECKING:
     from endosift.io.container import Container
@@ -20,7 +21,7 @@ class Novelty:
     Attributes
     ----------
     mean, stretch : (n_features,) arrays
-        Standardise the features.
+        Standardise the features. Any beyond these are ignored.
     axes : (n_features, n_axes) array
         The directions in which training frames vary, each shortened so that what it leaves
         unexplained is a Mahalanobis distance.
@@ -33,18 +34,20 @@ class Novelty:
 
     def embed(self, features: Array) -> Array:
         """Features in a space where distances can be compared."""
-        embedded: Array = (features - self.mean) * self.stretch
+        if features.shape[-1] < len(self.mean):
+            raise InputError("the model is damaged: its novelty check expects more features.")
+        embedded: Array = (features[..., : len(self.mean)] - self.mean) * self.stretch
         return embedded
 
     def distance(self, features: Array) -> Array:
-        """The squared Mahalanobis distance over the plain one.
+        """The squared Mahalanobis distance over the root of the plain one.
 
         The division spares frames that only go far in a familiar direction, as saturated ones do.
         """
         points = self.embed(features).astype(np.float64)
         squared = np.square(points).sum(axis=-1)
         unexplained = squared - np.square(points @ self.axes).sum(axis=-1)
-        distance: Array = unexplained / np.sqrt(squared + 1e-12)
+        distance: Array = unexplained / (squared + 1e-12) ** 0.25
         return distance
 
     def is_novel(self, features: Array) -> Array:

@@ -126,7 +126,7 @@ class TissueModel:
         recipe = container.settings(TissueRecipe, "recipe")
         learned = container.settings(_Learned, "learned")
         n_classes, novelty = len(learned.classes), Novelty.read(container)
-        n_dimensions = novelty.embed(novelty.mean).size
+        n_dimensions = len(novelty.mean)
         return cls(
             ENCODERS[recipe.method].read(container, recipe, container.settings(Scale, "scale")),
             learned.classes,

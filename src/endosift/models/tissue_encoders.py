@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.features.backbone import SIDE, Window, load_backbone
 from endosift.features.backbone_weights import Pin, pin_weights
-from endosift.features.jets import jet_statistics
+from endosift.features.jets import N_LINKS, N_STATISTICS, jet_statistics
 from endosift.geometry.resizing import resize
 from endosift.geometry.view import View
 from endosift.models.classifiers import ClassifierName
@@ -27,18 +27,27 @@ if TYPE_CHECKING:
     from endosift.io.container import Container
 
 
+class Part(NamedTuple):
+    """Features that have a discriminant of their own."""
+
+    features: slice
+    shrinkage: float
+
+
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """A method's features at one scale. Its class attributes are the method's defaults.
 
     Training fields larger than `diameter` are shrunk to it. `novel_share` of new patients' frames
-    may be taken for novel: the more, the fewer foreign frames pass.
+    may be taken for novel: the more, the fewer foreign frames pass. The last `n_unwatched` features
+    play no part in that.
     """
 
     diameter: ClassVar[float | None] = None
     classifier: ClassVar[ClassifierName] = "svm"
     standardise: ClassVar[bool] = True
     novel_share: ClassVar[float] = 0.08
+    n_unwatched: ClassVar[int] = 0
 
     recipe: TissueRecipe
     scale: Scale
@@ -79,7 +88,9 @@ class DefaultEncoder(Encoder):
 
     diameter = 200.0
     classifier = "lda"
-    shrinkage: ClassVar[float] = 0.1
+    # The links between octaves vary so much by chance that they would hide a foreign grain.
+    n_unwatched = N_LINKS
+    parts: ClassVar[tuple[Part, ...]] = (Part(slice(None), shrinkage=0.1),)
 
     n_variants: int = 0
 
@@ -95,15 +106,18 @@ class DefaultEncoder(Encoder):
 
     @classmethod
     def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
-        return cls(recipe, scale, n_variants=2)
+        return cls(recipe, scale, _n_variants(recipe))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DeepEncoder(DefaultEncoder):
     """A pretrained network's features, then the default ones, which steady it under rotation."""
 
-    shrinkage = 1.0
-    novel_share = 0.03
+    novel_share = 0.05
+    parts = (
+        Part(slice(-N_STATISTICS), shrinkage=1.0),
+        Part(slice(-N_STATISTICS, None), shrinkage=0.1),
+    )
 
     pin: Pin
 
@@ -131,7 +145,8 @@ class DeepEncoder(DefaultEncoder):
     def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
         pin = pin_weights(recipe.backbone)
         load_backbone(pin)
-        return cls(replace(recipe, backbone=pin.name or "local"), scale, n_variants=2, pin=pin)
+        recipe = replace(recipe, backbone=pin.name or "local")
+        return cls(recipe, scale, _n_variants(recipe), pin=pin)
 
     @classmethod
     def read(cls, container: Container, recipe: TissueRecipe, scale: Scale) -> Self:
@@ -210,6 +225,11 @@ class CodingEncoder(Encoder):
         from endosift.coding.codebook import Codebook
 
         return cls(recipe, scale, Codebook.from_container(container, ""))
+
+
+def _n_variants(recipe: TissueRecipe) -> int:
+    """One of each kind for the discriminant. No other classifier learns from them."""
+    return 3 if recipe.classifier in (None, "lda") else 0
 
 
 ENCODERS: dict[str, type[Encoder]] = {

@@ -14,13 +14,13 @@ from endosift.models.evidence import Atlas, atlas_picture
 from endosift.models.tissue import TissueModel
 from endosift.models.tissue_encoders import DefaultEncoder, Encoder
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.training.classifiers import best_calibrated, fit_calibrated
+from endosift.training.classifiers import fit_calibrated
 from endosift.training.dataset import Dataset, Source, column
-from endosift.training.tissue_discriminant import fit_discriminant
+from endosift.training.tissue_discriminant import fit_balanced
 from endosift.training.tissue_frames import TissueFrames, encode_frames, fit_encoders
 from endosift.training.tissue_novelty import fit_novelty
 
-_SHARE_UNCERTAIN = 0.25
+_SHARE_CERTAIN = 0.71
 _ATLAS_SIZE = 600
 
 
@@ -50,10 +50,10 @@ def fit_tissue(encoder: Encoder, frames: TissueFrames, train: Mask) -> TissueMod
     views = frames.views[encoder] if train.all() else frames.views[encoder][train]
     labels, patients = np.searchsorted(classes, names[train]), column(frames.tags, "patient")[train]
     classifier, held_out = _fit_classifier(encoder, views, labels, patients)
-    novelty = fit_novelty(views[:, 0], labels, patients, encoder.novel_share, recipe.seed)
-    return TissueModel(
-        encoder, classes, classifier, novelty, _least_confidence(held_out), least_entropy
-    )
+    watched = views[:, 0, : views.shape[2] - encoder.n_unwatched]
+    novelty = fit_novelty(watched, labels, patients, encoder.novel_share, recipe.seed)
+    least_confidence = _least_confidence(held_out, encoder.novel_share)
+    return TissueModel(encoder, classes, classifier, novelty, least_confidence, least_entropy)
 
 
 def _fit_classifier(
@@ -61,8 +61,7 @@ def _fit_classifier(
 ) -> tuple[Classifier, Array]:
     name, features = encoder.recipe.classifier or encoder.classifier, views[:, 0]
     if name == "lda" and isinstance(encoder, DefaultEncoder):
-        fit = partial(fit_discriminant, views, labels, patients, encoder.shrinkage)
-        return best_calibrated([fit], features, labels, patients)
+        return fit_balanced(views, labels, patients, encoder.parts)
     return fit_calibrated(
         name, features, labels, patients, standardise=encoder.standardise, seed=encoder.recipe.seed
     )
@@ -83,10 +82,12 @@ def _least_entropy(recipe: TissueRecipe, entropies: Array) -> float | None:
     return float(np.percentile(entropies, number)) if is_percentile else number
 
 
-def _least_confidence(held_out: Array) -> float:
+def _least_confidence(held_out: Array, novel_share: float) -> float:
+    """The limit that leaves `_SHARE_CERTAIN` of new frames, once the novel ones have gone too."""
     confidences = held_out.max(axis=1)
     confidences = confidences[~np.isnan(confidences)]
-    return min(0.9, float(np.quantile(confidences, _SHARE_UNCERTAIN))) if confidences.size else 0.7
+    share = 1 - _SHARE_CERTAIN / (1 - novel_share)
+    return min(0.9, float(np.quantile(confidences, share))) if confidences.size else 0.7
 
 
 def _atlas(dataset: Dataset, model: TissueModel, frames: TissueFrames) -> Atlas:

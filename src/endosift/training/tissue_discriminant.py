@@ -1,14 +1,51 @@
 """A linear discriminant that discounts what the variants of one frame disagree on."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.models.classifiers import Linear
+from endosift.models.tissue_encoders import Part
+from endosift.training.classifiers import best_calibrated
 
 # How many times a direction's variance between variants counts, beside that between frames.
-VARIANT_WEIGHT = 6.0
-
+_VARIANT_WEIGHT = 6.0
+# A few held-out patients give a noisy measure of the lean, so only this much of it is removed.
+_SHARE_OF_LEAN = 0.5
+_BALANCING_STEPS = 20
 _BLOCK = 1024
+
+
+def fit_balanced(
+    views: Array, labels: Array, patients: Array, parts: Sequence[Part]
+) -> tuple[Linear, Array]:
+    """The sum of the parts' discriminants, calibrated and balanced on patients held out.
+
+    On new patients a discriminant leans away from the classes that had few, whose means it knows
+    least well. Also returns the held-out probabilities, as `best_calibrated` does.
+    """
+    fit = partial(_fit_parts, views, labels, patients, parts)
+    linear, held_out = best_calibrated([fit], views[:, 0], labels, patients)
+    assert isinstance(linear, Linear)
+    factors = balancing_factors(held_out, labels, patients) ** _SHARE_OF_LEAN
+    bias = linear.bias + np.log(factors) / linear.sharpness
+    return replace(linear, bias=bias), _times(held_out, factors)
+
+
+def balancing_factors(probabilities: Array, labels: Array, patients: Array) -> Array:
+    """Factors on the classes' odds that make them all equally probable, on a weighted average.
+
+    Rows of NaN are left out, and the factors are 1 if that loses a class.
+    """
+    known, factors = ~np.isnan(probabilities[:, 0]), np.ones(probabilities.shape[1])
+    if len(np.unique(labels[known])) == len(factors):
+        weights = frame_weights(labels[known], patients[known])
+        for _ in range(_BALANCING_STEPS):
+            factors /= len(factors) * weights @ _times(probabilities[known], factors) + 1e-12
+    return factors
 
 
 def fit_discriminant(
@@ -50,9 +87,25 @@ def frame_weights(labels: Array, patients: Array) -> Array:
     return normalised
 
 
+def _fit_parts(
+    views: Array, labels: Array, patients: Array, parts: Sequence[Part], train: Mask
+) -> Linear:
+    weights, bias = np.zeros((views.shape[2], labels.max() + 1)), np.zeros(labels.max() + 1)
+    for part in parts:
+        own = fit_discriminant(views[..., part.features], labels, patients, part.shrinkage, train)
+        weights[part.features] = own.weights
+        bias += own.bias
+    return Linear(np.ones(1), weights, bias)
+
+
+def _times(probabilities: Array, factors: Array) -> Array:
+    scaled: Array = probabilities * factors / (probabilities @ factors)[:, None]
+    return scaled
+
+
 def _scatter(views: Array, class_means: Array, weights: Array) -> Array:
     centres = views.mean(axis=1, keepdims=True, dtype=np.float64)
-    residuals = centres - class_means[:, None] + np.sqrt(VARIANT_WEIGHT) * (views - centres)
+    residuals = centres - class_means[:, None] + np.sqrt(_VARIANT_WEIGHT) * (views - centres)
     residuals *= np.sqrt(weights / views.shape[1])[:, None, None]
     flat = residuals.reshape(-1, views.shape[2])
     scatter: Array = flat.T @ flat

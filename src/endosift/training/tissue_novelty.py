@@ -15,7 +15,7 @@ _LEAST_VARIANCE = 0.003
 
 
 def fit_novelty(
-    features: Array, labels: Array, patients: Array, share: float = 0.08, seed: int = 0
+    features: Array, labels: Array, patients: Array, share: float, seed: int = 0
 ) -> Novelty:
     """Set the limit so that `share` of the frames of patients left out are over it."""
     chosen = np.random.default_rng(seed).permutation(len(features))[:_MOST_FRAMES]

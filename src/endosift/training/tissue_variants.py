@@ -11,21 +11,27 @@ from endosift.features.jets import fill_outside
 _BLURS = (0.5, 1.2)
 _ZOOMS = (1.0, 1.25)
 _LARGEST_SHIFT = 0.2
+_QUALITIES = (20, 70)
 
 
 def variants(
     image: Array, mask: Mask, count: int, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Mask]]:
-    """Turned and mirrored copies of a stretched image: by turns blurred, and moved and enlarged."""
+    """Copies of a stretched image: by turns blurred, moved and enlarged, and compressed.
+
+    The first two kinds are also turned and mirrored.
+    """
     image = fill_outside(image, mask)
     for number in range(count):
-        if number % 2 == 0:
+        if number % 3 == 0:
             blurred = cv2.GaussianBlur(image, (0, 0), rng.uniform(*_BLURS))
             changed, inside = _turned(blurred, mask, 1.0, np.zeros(2), rng)
-        else:
+        elif number % 3 == 1:
             shift = rng.uniform(-1, 1, 2) * _LARGEST_SHIFT * min(mask.shape)
             changed, inside = _turned(image, mask, rng.uniform(*_ZOOMS), shift, rng)
             inside &= mask
+        else:
+            changed, inside = _compressed(image, int(rng.uniform(*_QUALITIES))), mask
         yield (_stretched(changed, inside), inside) if inside.any() else (image, mask)
 
 
@@ -42,6 +48,13 @@ def _turned(
         image, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
     )
     return turned, inside
+
+
+def _compressed(image: Array, quality: int) -> Array:
+    """Through WebP, which is a video codec's key frame and smooths the grain as H.264 does."""
+    pixels = np.rint(image.clip(0, 1) * 255).astype(np.uint8)
+    stored = cv2.imencode(".webp", pixels, [cv2.IMWRITE_WEBP_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(stored, cv2.IMREAD_GRAYSCALE), np.float32) / 255
 
 
 def _stretched(image: Array, mask: Mask) -> Array:

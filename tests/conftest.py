@@ -10,6 +10,14 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """Keep the notes of where recordings lie out of the user's own folders."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ENDOSIFT_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real recordings; tests that need it are skipped without it."""

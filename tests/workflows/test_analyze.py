@@ -3,11 +3,13 @@ import shutil
 import numpy as np
 import pytest
 import tifffile
+from click.testing import CliRunner
 from commands import contents, fail, read_json, read_rows, run, succeed, write_rows
 from films import film
 from sample_files import write_folder, write_mkt, write_tiff
 
 import endosift
+from endosift.cli import main
 
 
 @pytest.fixture
@@ -128,6 +130,29 @@ def test_other_results_need_force(recording, tissue_model, tmp_path):
     assert contents(tmp_path / "out") == before
     succeed(*command, "--force")
     assert contents(tmp_path / "out") != before
+
+
+def test_a_refused_run_leaves_the_cohorts_table_as_it_was(recording, tissue_model, tmp_path):
+    command = ("analyze", recording, recording.with_stem("patient-03"), "-o", tmp_path, "-j", 1)
+    succeed(*command)
+    before = contents(tmp_path)
+    assert fail(*command, "--tissue-model", tissue_model).count("differ in models") == 2
+    assert contents(tmp_path) == before
+
+
+def test_several_tables_may_follow_one_option(recording, tmp_path):
+    tables = [
+        write_rows(
+            tmp_path / f"{n}.csv",
+            [{"path": recording, "first_frame": n, "last_frame": n, "label": "Naë"}],
+        )
+        for n in (0, 10)
+    ]
+    command = ("analyze", "--labels", *tables, recording, "-o", tmp_path / "out", "--no-report")
+    result = CliRunner("cp1251").invoke(main, list(map(str, command)), catch_exceptions=False)
+    assert r"na\xeb" in result.stdout
+    rows = read_rows(tmp_path / "out" / "patient-02" / "frames.csv")
+    assert [int(row["frame"]) for row in rows if row["tissue"] == "naë"] == [0, 1, 10, 11]
 
 
 def test_a_users_own_files_are_never_replaced(recording, tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from endosift._wording import counted
 from endosift.cli import options as shared
 from endosift.cli.progress import note, say, showing_progress
 
@@ -45,4 +46,4 @@ def reconstruct(recording: Path, bundle: Path, output: Path, **options: Any) -> 
 
     with showing_progress() as progress:
         count = reconstruct(recording, bundle, output, progress=progress, **options)
-    say(f"Wrote {count} frames to {output}")
+    say(f"Wrote {counted(count, 'frame')} to {output}")

@@ -1,6 +1,7 @@
 """The `endosift` command. Each subcommand imports what it needs when it runs."""
 
 import os
+import sys
 from typing import Any
 
 import click
@@ -15,6 +16,7 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         # Frames are small, so BLAS threads only get in the way; this must precede importing NumPy.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         try:
             return super().invoke(context)
         except InputError as error:

@@ -112,22 +112,7 @@ def train_tissue(**options: Any) -> None:
     _train(_tissue_recipe(options), options)
 
 
-class _SeveralMethods(click.Command):
-    """Reads `--method a b` and `--method a,b` as `--method a --method b`."""
-
-    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        spelled: list[str] = []
-        for word in args:
-            if spelled[-1:] == ["--method"]:
-                spelled += " --method ".join(word.split(",")).split()
-            elif spelled[-2:-1] == ["--method"] and word.isalpha() and not Path(word).exists():
-                spelled += ["--method", word]
-            else:
-                spelled.append(word)
-        return super().parse_args(context, spelled)
-
-
-@evaluate.command("triage", cls=_SeveralMethods)
+@evaluate.command("triage", cls=shared.SeveralValues)
 @_tables
 @click.option("--method", "methods", type=_TRIAGE_METHODS, multiple=True, help="[default: all]")
 @click.option(
@@ -160,7 +145,7 @@ def evaluate_triage(methods: tuple[str, ...], classifiers: tuple[Any, ...], **op
     report_metrics(metrics, options["output"])
 
 
-@evaluate.command("tissue", cls=_SeveralMethods)
+@evaluate.command("tissue", cls=shared.SeveralValues)
 @_tables
 @click.option("--method", "methods", multiple=True, metavar="NAME...", help=_TISSUE_METHODS)
 @click.option("--positive", metavar="CLASS", help="For sensitivity. [default: the first of two]")

@@ -19,6 +19,28 @@ _Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path)
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+_FURTHER_VALUES: dict[str, Callable[[str], bool]] = {
+    "--method": lambda word: word.isalpha() and not Path(word).exists(),
+    "--labels": lambda word: word.lower().endswith(_TABLE_SUFFIXES),
+}
+
+
+class SeveralValues(click.Command):
+    """Reads `--method a b`, `--method a,b` and `--labels a.csv b.csv` as the option repeated."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        spelled: list[str] = []
+        for word in args:
+            option = spelled[-2] if len(spelled) > 1 else ""
+            if spelled[-1:] == ["--method"]:
+                spelled += " --method ".join(word.split(",")).split()
+            elif option in _FURTHER_VALUES and _FURTHER_VALUES[option](word):
+                spelled += [option, word]
+            else:
+                spelled.append(word)
+        return super().parse_args(context, spelled)
+
 
 def together(*decorators: _Decorator) -> _Decorator:
     """Several options as one decorator, in the order given."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from endosift._wording import counted
 from endosift.cli import options as shared
 from endosift.cli.progress import note, say, showing_progress
 from endosift.errors import InputError
@@ -39,7 +40,7 @@ def info(inputs: tuple[str, ...], as_json: bool, chunks: bool, **options: Any) -
     sys.exit(int(failed))
 
 
-@click.command()
+@click.command(cls=shared.SeveralValues)
 @shared.recordings
 @shared.output("DIR", "The folder for results. Running again resumes.")
 @shared.models
@@ -80,11 +81,11 @@ def analyze(
     elif done:
         say(f"Tables: {output}")
     if len(outcomes) > max(1, len(done)):
-        note(f"{len(outcomes) - len(done)} of {len(outcomes)} recordings failed; see cohort.csv.")
+        note(f"{len(outcomes) - len(done)} of {len(outcomes)} recordings failed.")
     sys.exit(int(len(done) < len(outcomes)))
 
 
-@click.command()
+@click.command(cls=shared.SeveralValues)
 @click.argument("recording", type=shared.PATH)
 @click.option(
     "--results", type=shared.PATH, required=True, metavar="DIR/NAME", help="From analyze."
@@ -107,7 +108,7 @@ def export(recording: Path, results: Path, output: Path, **options: Any) -> None
 
     with showing_progress() as progress:
         count = export(recording, results, output, progress=progress, **options)
-    say(f"Wrote {count} frames to {output}")
+    say(f"Wrote {counted(count, 'frame')} to {output}")
 
 
 @click.command()
@@ -151,7 +152,7 @@ def _report_outcome(outcome: Outcome) -> None:
     for warning in summary["warnings"]:
         note(f"Warning: {warning}")
     line = f"{job.folder.name} ({job.path})" if job.outputs.anonymous_names else job.folder.name
-    line += f": {summary['n_frames']} frames, {summary['n_distinct']} distinct: "
+    line += f": {counted(summary['n_frames'], 'frame')}, {summary['n_distinct']} distinct: "
     line += ", ".join(f"{count} {quality}" for quality, count in summary["counts"].items())
     if verdict := summary["verdict"]:
         line += (

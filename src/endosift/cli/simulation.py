@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from endosift._wording import counted
 from endosift.cli import options as shared
 from endosift.cli.models import report_metrics
 from endosift.cli.progress import say, showing_progress
@@ -52,7 +53,8 @@ def simulate(output: Path, preset: str, force: bool, **options: Any) -> None:
     settings = shared.pick(Simulation, asdict(PRESETS[preset]) | given)
     with showing_progress() as progress:
         recordings = simulate_with_progress(output, settings, force, progress)
-    say(f"Wrote {len(recordings)} simulated recordings, triage.csv and tissue.csv to {output}")
+    written = counted(len(recordings), "simulated recording")
+    say(f"Wrote {written}, triage.csv and tissue.csv to {output}")
 
 
 @click.command()

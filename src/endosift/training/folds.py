@@ -55,13 +55,13 @@ def make_folds(
     if split == "auto":
         split = "column" if (column != "").any() and n_folds is None else "patients"
     if split == "column":
-        folds = Folds(_by_name(_checked_column(column, patients)), "the table's fold column")
+        folds = Folds(_by_name(_checked_column(column, patients)), "by the table's fold column")
     elif split == "leave-one-out":
-        folds = Folds(_by_name(patients), "leaving one out at a time")
+        folds = Folds(_by_name(patients), "by leaving one out at a time")
     elif split == "paper":
         draws = range(n_folds or _DEFAULT_FOLDS)
         tests = {str(n): deal_patients(labels, patients, 5, seed + n) == 0 for n in draws}
-        folds = Folds(tests, f"{len(tests)} random 80/20 splits")
+        folds = Folds(tests, f"80/20 at random, {len(tests)} times")
     else:
         folds = _dealt(labels, patients, n_folds, seed)
     for name, test in folds.tests.items():
@@ -86,7 +86,7 @@ def _dealt(labels: Array, patients: Array, n_folds: int | None, seed: int) -> Fo
             f"{n_folds} folds cannot be made from {n_patients} patients ({counts}). "
             f"Give --folds from 2 to {n_patients}."
         )
-    return Folds(_by_name(deal_patients(labels, patients, n_folds, seed)), f"{n_folds} folds")
+    return Folds(_by_name(deal_patients(labels, patients, n_folds, seed)), f"into {n_folds} folds")
 
 
 def _patients_by_class(labels: Array, patients: Array) -> list[tuple[str, int]]:

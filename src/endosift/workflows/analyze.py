@@ -48,7 +48,10 @@ class Job:
 
 
 class Outcome(NamedTuple):
-    """A job's summary, or why it failed; `skipped` if its results were already there."""
+    """A job's summary, or why it failed; `skipped` if its folder already held results.
+
+    With an error too, those were another job's.
+    """
 
     job: Job
     summary: dict[str, Any] | None = None
@@ -86,7 +89,10 @@ def _analyze(job: Job, recording: Recording, progress: Progress, spare_core: boo
     label_path = source or job.folder.name
     if outputs.report:
         remember(label_path, identity["input_digest"], job.path)
-    earlier = None if outputs.force else _earlier_summary(job.folder, identity)
+    has_results = (job.folder / "summary.json").exists() and not outputs.force
+    earlier = read_summary(job.folder) if has_results else None
+    if earlier and (refusal := _refusal(job, earlier, identity)):
+        return Outcome(job, error=refusal, skipped=True)
     if earlier and is_complete(job.folder, earlier, outputs.report, outputs.full_frames):
         return Outcome(job, earlier, skipped=True)
     check_folder(job.folder, force=True)
@@ -125,19 +131,15 @@ def _identity(job: Job, recording: Recording, rows: Sequence[LabelRow]) -> dict[
     }
 
 
-def _earlier_summary(folder: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
-    """The summary of an earlier run of the same job. The results of any other job are refused."""
-    if not (folder / "summary.json").exists():
+def _refusal(job: Job, earlier: dict[str, Any], identity: dict[str, Any]) -> str | None:
+    """Why the earlier results in a job's folder must be left alone, if they are another job's."""
+    changed = [key.removesuffix("_digest") for key in identity if earlier.get(key) != identity[key]]
+    if not changed:
         return None
-    summary = read_summary(folder)
-    if changed := [
-        key.removesuffix("_digest") for key in identity if summary.get(key) != identity[key]
-    ]:
-        raise InputError(
-            f"{folder} holds results that differ in {' and '.join(changed)}. "
-            "Use --force to replace them, or name another folder."
-        )
-    return summary
+    return (
+        f"{job.path}: {job.folder} holds results that differ in {' and '.join(changed)}. "
+        "Use --force to replace them, or name another folder."
+    )
 
 
 def _counted(

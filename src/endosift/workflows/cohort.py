@@ -95,6 +95,8 @@ def _check_overview(folder: Path) -> None:
 
 
 def _write_overview(folder: Path, outcomes: Sequence[Outcome], report: bool) -> None:
+    """List the outcomes and the folder's other results. A refused job's earlier ones stand."""
+    outcomes = [outcome for outcome in outcomes if not (outcome.error and outcome.skipped)]
     errors = {
         outcome.job.folder.name: anonymised(outcome.error, outcome.job)
         for outcome in outcomes

@@ -10,6 +10,7 @@ import numpy as np
 
 from endosift._settings import Checked, Count, Seed
 from endosift._types import Array, Mask
+from endosift._wording import counted
 from endosift.errors import InputError
 from endosift.io.atomic import atomic_folder, check_folder
 from endosift.io.label_row import UNSURE
@@ -147,10 +148,10 @@ def _plan(
     labels, patients, given = (np.array(values) for values in zip(*rows, strict=True))
     everyone, unit = set(patients.tolist()), protocol.group_by
     if given_model:
-        return {"test": everyone}, f"A given model was tested on {len(everyone)} {unit}s."
+        return {"test": everyone}, f"A given model was tested on {counted(len(everyone), unit)}."
     folds = make_folds(labels, patients, given, protocol.split, protocol.n_folds, protocol.seed)
     tests = {name: set(patients[test].tolist()) for name, test in folds.tests.items()}
     return tests, (
-        f"{len(everyone)} {unit}s were split by {folds.description}. No {unit} is in both the "
+        f"{len(everyone)} {unit}s were split {folds.description}. No {unit} is in both the "
         "training and the test set of a fold, and everything learned was fitted inside the fold."
     )

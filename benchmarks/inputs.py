@@ -1,5 +1,6 @@
 """Simulated recordings and models for the benchmarks, made once and kept in a temporary folder."""
 
+import os
 import tempfile
 from dataclasses import replace
 from functools import cache
@@ -19,6 +20,7 @@ from endosift.simulate.settings import Simulation
 from endosift.workflows.train import Labels, train
 
 FOLDER = Path(tempfile.gettempdir()) / "endosift-benchmarks"
+os.environ["ENDOSIFT_HOME"] = str(FOLDER / "home")
 FILM = Simulation(n_frames=300, noise_share=0.07, motion_share=0.04, seed=2027)
 
 

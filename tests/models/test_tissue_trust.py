@@ -7,6 +7,7 @@ import pytest
 from frame_changes import DISC_CHANGES, agreement
 from tissue_sets import read_stills, simulated_rows, simulated_stills, train_on
 
+from endosift.errors import InputError
 from endosift.geometry.field import Field
 from endosift.geometry.view import View
 from endosift.io.labels import read_labels
@@ -46,6 +47,20 @@ def test_gain_and_offset_change_nothing(model, unseen):
     pixels, field = unseen[0][0], Field.disc((256, 256), 128, 128, 230)
     deep = model.encoder(View(pixels.astype(np.uint16) * 40 + 900, field))
     np.testing.assert_allclose(deep, model.encoder(View(pixels, field)), atol=0.01)
+
+
+def test_a_frame_that_is_nan_outside_its_disc_is_as_one_that_is_black_there(model, unseen):
+    pixels = unseen[0][0].astype(np.float32)
+    holed = np.where(pixels == 0, np.nan, pixels)
+    assert np.isnan(holed).mean() > 0.1
+    np.testing.assert_array_equal(*(model.predict(each).probabilities for each in (pixels, holed)))
+
+
+@pytest.mark.parametrize("shape", [(256, 256, 3), (256,), (0, 0)])
+def test_what_is_not_a_frame_is_refused(model, shape):
+    for ask in (model.predict, model.evidence):
+        with pytest.raises(InputError, match="must be 2-D"):
+            ask(np.ones(shape, np.uint8))
 
 
 def test_noise_is_novel(model):

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from endosift._types import Array, Mask
+from endosift.errors import InputError
 from endosift.geometry.field import Field
 from endosift.geometry.resizing import resize
 
@@ -121,6 +122,18 @@ class RawView(View):
     def pixels(self) -> Array:  # type: ignore[override]
         grid = self.bundle.reconstruct(self.values, size=self.field.shape[0])
         return np.ascontiguousarray(grid[self.field.box])
+
+
+def checked_frame(pixels: Array) -> Array:
+    """A caller's frame as a 2-D array of numbers, black wherever it was NaN or infinite."""
+    pixels = np.asarray(pixels)
+    if pixels.ndim != 2 or pixels.size == 0 or pixels.dtype.kind not in "uif":
+        raise InputError(
+            f"a frame must be 2-D and numeric, not {pixels.dtype} of shape {pixels.shape}."
+        )
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        return np.nan_to_num(pixels, nan=0, posinf=0, neginf=0)
+    return pixels
 
 
 def bundle_field(bundle: Bundle) -> Field:

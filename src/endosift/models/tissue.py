@@ -13,7 +13,7 @@ from endosift import features
 from endosift._types import Array
 from endosift.errors import InputError
 from endosift.geometry.finding import find_field
-from endosift.geometry.view import View
+from endosift.geometry.view import View, checked_frame
 from endosift.io.container import Container, save_container
 from endosift.models.classifiers import Classifier, load_classifier
 from endosift.models.evidence import Atlas, Evidence, region_map
@@ -146,4 +146,7 @@ def frame_entropy(view: View) -> float:
 
 
 def _as_view(frame: View | Array) -> View:
-    return frame if isinstance(frame, View) else View(frame, find_field([frame]))
+    if isinstance(frame, View):
+        return frame
+    pixels = checked_frame(frame)
+    return View(pixels, find_field([pixels]))

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import cv2
-import numpy as np
 
 from endosift._types import Array
 from endosift.errors import InputError, naming
 from endosift.geometry.cores import shows_cores
 from endosift.geometry.field import Field, given_field
 from endosift.geometry.finding import find_field, full_scale, is_lit, mean_frame
-from endosift.geometry.view import Limits, RawView, View, bundle_field
+from endosift.geometry.view import Limits, RawView, View, bundle_field, checked_frame
 from endosift.pipeline.repeats import WINDOW, RepeatFinder
 from endosift.pipeline.settings import Settings
 
@@ -118,19 +117,13 @@ class FrameStream:
         return Step(self._n_frames - 1, time, file)
 
     def _checked(self, pixels: Array) -> Array:
-        pixels = np.asarray(pixels)
-        if pixels.ndim != 2 or pixels.size == 0 or pixels.dtype.kind not in "uif":
-            raise InputError(
-                f"a frame must be 2-D and numeric, not {pixels.dtype} of shape {pixels.shape}."
-            )
+        pixels = checked_frame(pixels)
         if self._shape not in (None, pixels.shape) and not self._settings.stills:
             raise InputError(
                 f"frame {self._n_frames} has another size than those before it. "
                 "If the images are unrelated, give --stills."
             )
         self._shape = pixels.shape
-        if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-            return np.nan_to_num(pixels, nan=0, posinf=0, neginf=0)
         return pixels
 
     def _find_field(self, frames: list[Array]) -> Field:

@@ -14,6 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import skimage.data
+from shares import percent_interval
 
 from endosift.geometry.field import disc_mask
 from endosift.geometry.finding import find_field
@@ -33,7 +34,6 @@ from frame_changes import DISC_CHANGES, RECTANGLE_CHANGES
 from tissue_sets import read_stills
 
 N_FOREIGN = 100
-N_RESAMPLES = 2000
 PHOTOGRAPHS = "astronaut brick camera cell chelsea coffee coins grass gravel moon rocket text"
 
 
@@ -68,12 +68,7 @@ class Trial:
 
 
 def share(marks, patients):
-    """A percentage, with the 95% interval from resampling patients."""
-    own = np.unique(patients, return_inverse=True)[1]
-    hits, counts = np.bincount(own, marks), np.bincount(own)
-    draws = np.random.default_rng(0).integers(len(counts), size=(N_RESAMPLES, len(counts)))
-    low, high = np.percentile(100 * hits[draws].sum(1) / counts[draws].sum(1), [2.5, 97.5])
-    return f"{100 * np.mean(marks):.1f} ({low:.1f}-{high:.1f}) of {len(marks)}"
+    return f"{100 * np.mean(marks):.1f} {percent_interval(marks, patients)} of {len(marks)}"
 
 
 def robustness(trial, changes):

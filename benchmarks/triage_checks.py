@@ -3,8 +3,7 @@
     python benchmarks/triage_checks.py [real] [conditions] [noise] [unseen]
 
 `real` reads the folder that ENDOSIFT_DATA names. The rest are simulated, with seeds that the model
-was not trained on. Intervals resample patients. Where there is one patient, or every frame falls
-the same way, they are Wilson's over frames, which takes the frames to be independent.
+was not trained on.
 """
 
 import csv
@@ -18,7 +17,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.stats import binomtest
+from shares import percent_interval
 
 import endosift
 from endosift.io.labels import read_labels
@@ -56,14 +55,8 @@ def share(frames, truth, qualities):
     """Of the frames with this truth, how many got one of these verdicts."""
     frames = [frame for frame in frames if frame.truth == truth]
     hits = np.array([frame.quality in qualities for frame in frames])
-    names, patients = np.unique([frame.patient for frame in frames], return_inverse=True)
-    if len(names) > 1 and 0 < hits.mean() < 1:
-        draws = np.random.default_rng(0).integers(len(names), size=(2000, len(names)))
-        rates = np.bincount(patients, hits)[draws].sum(1) / np.bincount(patients)[draws].sum(1)
-        low, high = np.percentile(rates, [2.5, 97.5])
-    else:
-        low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
-    return f"{hits.sum()} of {len(hits)}, {hits.mean():.1%} ({100 * low:.1f} to {100 * high:.1f})"
+    bounds = percent_interval(hits, [frame.patient for frame in frames])
+    return f"{hits.sum()} of {len(hits)}, {hits.mean():.1%} {bounds}"
 
 
 def kept(frames):
@@ -183,10 +176,10 @@ def unseen():
     for name, model in (("built-in", "builtin"), ("SILBP with a forest", paper)):
         frames = simulated(test, model)
         errors.append(1 - resampled(outcomes(frames), QUALITIES, None)["balanced_accuracy"])
-        low, high = interval(100 * errors[-1])
+        low, high = interval(100 * errors[-1], test.n_patients)
         recalls = (share(frames, quality, [quality]) for quality in QUALITIES)
         row(name, f"{errors[-1][0]:.1%} ({low:.1f} to {high:.1f})", *recalls)
-    low, high = interval(errors[0] / errors[1])
+    low, high = interval(errors[0] / errors[1], test.n_patients)
     print(f"\nRatio of the errors: {errors[0][0] / errors[1][0]:.2f} ({low:.2f} to {high:.2f})")
 
 

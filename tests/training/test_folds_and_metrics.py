@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn import metrics as oracle
 
 from endosift.errors import InputError
 from endosift.training.folds import make_folds
-from endosift.training.metrics import Outcomes, kappa, paired_difference, score
+from endosift.training.metrics import Outcomes, kappa, paired_difference, score, share_interval
 
 seeds = st.integers(0, 10_000)
 
@@ -83,7 +84,36 @@ def test_intervals_widen_with_patients_not_frames():
     predicted = np.where(patients < 7, truth, 1 - truth)
     outcomes = Outcomes(truth, predicted, np.eye(2)[predicted], patients)
     assert score(outcomes, ["a", "b"], "a")["intervals"]["accuracy"] == pytest.approx(
-        [0.4, 0.95], abs=0.06
+        [0.35, 1], abs=0.06
     )
     assert score(outcomes[patients == 0], ["a", "b"], "a")["intervals"]["accuracy"] is None
     assert paired_difference(outcomes, outcomes, ["a", "b"])["interval"] == [0, 0]
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_a_perfect_score_is_as_sure_as_its_patients_make_it(right):
+    patients = np.repeat(np.arange(18), 50)
+    truth = (patients >= 6).astype(int)
+    predicted = truth if right else 1 - truth
+    bounds = score(Outcomes(truth, predicted, np.eye(2)[predicted], patients), "ab", "a")
+    for name, n in {"accuracy": 18, "auc": 18, "sensitivity": 6, "specificity": 12}.items():
+        wilson = binomtest(n * right, n).proportion_ci(method="wilson")
+        assert bounds["intervals"][name] == pytest.approx(wilson, abs=1e-4)
+
+
+def test_a_class_that_one_patient_shows_has_no_interval():
+    outcomes = outcomes_of(0, 2)
+    outcomes.patients[outcomes.truth == 1] = 3
+    recalls = score(outcomes, "ab", None)["intervals"]["recall"]
+    assert recalls["a"] is not None
+    assert recalls["b"] is None
+
+
+def test_intervals_over_six_patients_hold_the_truth_nearly_as_often_as_they_claim():
+    rng, n_held = np.random.default_rng(0), 0
+    for _ in range(300):
+        right = rng.binomial(50, rng.beta(8, 2, 6)) / 50
+        resamples = rng.multinomial(6, np.ones(6) / 6, 1000) @ right / 6
+        low, high = share_interval(np.append(right.mean(), resamples), 6)
+        n_held += low <= 0.8 <= high
+    assert 0.91 <= n_held / 300 <= 0.98

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
 
 from endosift._types import Array
 
 N_RESAMPLES = 1000
+_TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,14 @@ def score(outcomes: Outcomes, classes: Sequence[str], positive: str | None) -> d
     """
     draws = resampled(outcomes, classes, positive)
     recalls = {name: draws.pop(f"recall {name}") for name in classes}
+    groups = {name: outcomes.truth == label for label, name in enumerate(classes)}
+    # A figure about one class rests only on the patients who show that class.
+    among = {"sensitivity": groups[positive], "specificity": ~groups[positive]} if positive else {}
+
+    def bounds(values: Array, keep: Array | None) -> list[float] | None:
+        patients = outcomes.patients if keep is None else outcomes.patients[keep]
+        return share_interval(values, len(np.unique(patients)))
+
     confusion = np.zeros((len(classes), len(classes)), int)
     np.add.at(confusion, (outcomes.truth, outcomes.predicted), 1)
     return {
@@ -49,8 +59,8 @@ def score(outcomes: Outcomes, classes: Sequence[str], positive: str | None) -> d
         **{name: _number(values[0]) for name, values in draws.items()},
         "recall": {name: _number(values[0]) for name, values in recalls.items()},
         "intervals": {
-            **{name: interval(values) for name, values in draws.items()},
-            "recall": {name: interval(values) for name, values in recalls.items()},
+            **{name: bounds(values, among.get(name)) for name, values in draws.items()},
+            "recall": {name: bounds(values, groups[name]) for name, values in recalls.items()},
         },
         "confusion": confusion.tolist(),
     }
@@ -61,7 +71,8 @@ def paired_difference(ours: Outcomes, theirs: Outcomes, classes: Sequence[str]) 
     gains = _balanced(_confusions(ours, len(classes))) - _balanced(
         _confusions(theirs, len(classes))
     )
-    return {"balanced_accuracy": _number(gains[0]), "interval": interval(gains)}
+    bounds = interval(gains, len(np.unique(ours.patients)))
+    return {"balanced_accuracy": _number(gains[0]), "interval": bounds}
 
 
 def resampled(outcomes: Outcomes, classes: Sequence[str], positive: str | None) -> dict[str, Array]:
@@ -87,10 +98,30 @@ def resampled(outcomes: Outcomes, classes: Sequence[str], positive: str | None) 
     }
 
 
-def interval(draws: Array) -> list[float] | None:
-    """The central 95% of the resampled values, which follow the data's own in `draws`."""
+def interval(draws: Array, n_patients: int) -> list[float] | None:
+    """A 95% interval from the resampled values, which follow the data's own in `draws`.
+
+    Resamples of few patients vary too little, so the percentiles move outwards by as much as
+    Student's t asks. One patient gives no interval.
+    """
     known = draws[1:][~np.isnan(draws[1:])]
-    return np.percentile(known, [2.5, 97.5]).round(4).tolist() if known.size else None
+    if n_patients < 2 or not known.size:
+        return None
+    tail = ndtr(stdtrit(n_patients - 1, _TAIL) * (n_patients / (n_patients - 1)) ** 0.5)
+    bounds: list[float] = np.quantile(known, [tail, 1 - tail]).round(4).tolist()
+    return bounds
+
+
+def share_interval(draws: Array, n_patients: int) -> list[float] | None:
+    """`interval` for a figure from 0 to 1.
+
+    Resampling a perfect score only repeats it, so that gets Wilson's interval over the patients.
+    """
+    bounds = interval(draws, n_patients)
+    doubt = float(1 / (1 + n_patients / ndtri(_TAIL) ** 2))
+    if bounds == [1, 1]:
+        return [round(1 - doubt, 4), 1.0]
+    return [0.0, round(doubt, 4)] if bounds == [0, 0] else bounds
 
 
 def kappa(first: Array, second: Array) -> float | None:
@@ -100,18 +131,11 @@ def kappa(first: Array, second: Array) -> float | None:
 
 
 def _patient_weights(patients: Array) -> tuple[Array, Array]:
-    """Each frame's patient, and how often each patient is drawn: once each, then at random.
-
-    One patient gives no resamples, since they would all be the same and claim certainty.
-    """
+    """Each frame's patient, and how often each patient is drawn: once each, then at random."""
     names, patient_of = np.unique(patients, return_inverse=True)
-    weights = np.ones((1, len(names)))
-    if len(names) > 1:
-        draws = np.random.default_rng(0).multinomial(
-            len(names), weights[0] / len(names), N_RESAMPLES
-        )
-        weights = np.vstack([weights, draws])
-    return patient_of, weights
+    once = np.ones(len(names))
+    draws = np.random.default_rng(0).multinomial(len(names), once / len(names), N_RESAMPLES)
+    return patient_of, np.vstack([once, draws])
 
 
 def _confusions(outcomes: Outcomes, n_classes: int) -> Array:

@@ -91,6 +91,11 @@ def _minimum(builder: Any, left: Any, right: Any) -> Any:
     return _if_less(builder, left, right, left, right)
 
 
+def _bits_at_most(builder: Any, left: Any, right: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<=", left, right), ir.IntType(WIDTH))
+    return builder.zext(bits, ir.IntType(64))
+
+
 def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:
     def fold(builder: Any, lanes: Any) -> Any:
         for half in (4, 2, 1):
@@ -159,3 +164,15 @@ def total(lanes: Lanes) -> float:
 def least(lanes: Lanes) -> float:
     """Take the least value of all lanes."""
     return float(lanes.min())
+
+
+@_compiles_to(_bits_at_most, types.int64, _LANES, _LANES)
+def bits_at_most(left: Lanes, right: Lanes) -> int:
+    """Set bit i where lane i of `left` is at most that of `right`."""
+    return int(np.packbits(left <= right, bitorder="little")[0])
+
+
+@_compiles_to(lambda b, bits: b.cttz(bits, ir.IntType(1)(0)), types.int64, types.int64)
+def lowest_bit(bits: int) -> int:
+    """Give the place of the lowest bit that is set."""
+    return (bits & -bits).bit_length() - 1

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 _MAX_LENGTH_RATIO = 1.5
 _BATCH_ENTRIES = 2**20
-_recent: deque[Codebook] = deque(maxlen=2)
+_recent: deque[tuple[object, Codebook]] = deque(maxlen=2)
+_coder = cache(resolve_name)
 
 
 def encode(
@@ -79,7 +81,7 @@ def code_batches(
     descriptors: Array, codebook: Codebook, settings: CoderSettings
 ) -> Iterator[tuple[Array, Array]]:
     """Yield the (n, k) words and weights of successive descriptors, in bounded memory."""
-    k, coder = settings.n_nearest(len(codebook)), resolve_name(CODERS[settings.method].function)
+    k, coder = settings.n_nearest(len(codebook)), _coder(CODERS[settings.method].function)
     descriptors = as_rows(descriptors, "descriptors")
     if descriptors.shape[1] != codebook.words.shape[1]:
         raise InputError(
@@ -98,10 +100,11 @@ def as_codebook(words: Array | Codebook) -> Codebook:
     if isinstance(words, Codebook):
         return words
     words = as_rows(words, "words")
-    for codebook in tuple(_recent):
-        if np.array_equal(codebook.words, words):
+    content = words.shape, words.tobytes()
+    for known, codebook in tuple(_recent):
+        if known == content:
             return codebook
-    _recent.append(codebook := Codebook(words))
+    _recent.append((content, codebook := Codebook(words)))
     return codebook
 
 

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from endosift._jit import inlined, kernel
-from endosift._lanes import WIDTH, if_less, least, load, minimum, spread, store
+from endosift._lanes import (
+    WIDTH,
+    bits_at_most,
+    if_less,
+    least,
+    load,
+    lowest_bit,
+    minimum,
+    spread,
+    store,
+)
 from endosift._types import Array
 from endosift.coding.codebook import BLOCK, Codebook
 from endosift.coding.selection import PADDING, keep_least, kth_least
@@ -74,7 +84,7 @@ def _search_all(descriptors: Array, codebook: Codebook, indices: Array, scores: 
     """Score a chunk at a time, so that the products are still in the cache when they are read."""
     k, n_words, squares = indices.shape[1], len(codebook), codebook.squares
     buffer = np.empty((min(_CHUNK, len(descriptors)), squares.size), np.float32)
-    lists = _lists(squares.size)
+    values, labels, _ = _lists(squares.size)
     for start in range(0, len(descriptors), _CHUNK):
         rows = slice(start, start + _CHUNK)
         products = buffer[: len(indices[rows])]
@@ -82,7 +92,7 @@ def _search_all(descriptors: Array, codebook: Codebook, indices: Array, scores: 
         if k == 1:
             _select_one(products, squares, _STEPS, indices[rows], scores[rows])
         elif k <= BLOCK and k < n_words:
-            _select(products, squares, *lists, indices[rows], scores[rows])
+            _select(products, squares, values, labels, indices[rows], scores[rows])
         else:
             products += squares
             indices[rows] = np.arange(k) if k == n_words else products.argpartition(k)[:, :k]
@@ -113,28 +123,28 @@ def _select_one(
 
 @kernel
 def _select(
-    products: Array, squares: Array, values: Array, labels: Array, groups: Array,
-    indices: Array, scores: Array,
-) -> None:  # fmt: skip
+    products: Array, squares: Array, values: Array, labels: Array, indices: Array, scores: Array
+) -> None:
     """Pick the least scores of each row.
 
     The words fall into 32 interleaved groups. The k-th least of the groups' minima bounds the
-    k-th least score, so only about k groups need a second look.
+    k-th least score, and few more than k scores are within that bound.
     """
-    k, n_blocks = indices.shape[1], squares.size // BLOCK
+    k = indices.shape[1]
     for row in range(len(products)):
         _group_minima(products, row, squares, values)
-        limit = kth_least(values, BLOCK, k)
-        n_groups = count = 0
-        for group in range(BLOCK):
-            groups[np.uintp(n_groups)] = group
-            n_groups += values[group] <= limit
-        for i in range(n_groups):
-            for block in range(n_blocks):
-                word = np.uintp(block * BLOCK + groups[i])
-                score = products[row, word] + squares[word]
-                values[np.uintp(count)], labels[np.uintp(count)] = score, word
-                count += score <= limit
+        limit, count = spread(kth_least(values, BLOCK, k)), 0
+        for start in range(0, squares.size, BLOCK):
+            within, at = 0, row * squares.size + start
+            for lane in range(0, BLOCK, WIDTH):
+                score = load(products, at + lane) + load(squares, start + lane)
+                within |= bits_at_most(score, limit) << lane
+            while within:
+                word = np.uintp(start + lowest_bit(within))
+                values[np.uintp(count)] = products[row, word] + squares[word]
+                labels[np.uintp(count)] = word
+                count += 1
+                within &= within - 1
         keep_least(values, labels, count, k)
         for i in range(k):
             indices[row, i], scores[row, i] = labels[i], values[i]

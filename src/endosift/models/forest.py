@@ -77,11 +77,24 @@ class Forest(Classifier):
 def _vote(
     features: Array, roots: Array, splits: Array, thresholds: Array, shares: Array, totals: Array
 ) -> None:
+    """Step all trees in turn, without branching, so that their waits for memory overlap."""
+    nodes, leaves = np.empty(len(roots), np.uint32), np.empty(len(roots), np.uint32)
     for sample in range(features.shape[0]):
-        for root in roots:
-            node = np.uint32(root)
-            while splits[node, 0] >= 0:
-                above = features[sample, np.uint32(splits[node, 0])] > thresholds[node]
-                node = np.uint32(splits[node, 2] if above else splits[node, 1])
-            for label in range(shares.shape[1]):
-                totals[sample, label] += shares[np.uint32(splits[node, 1]), label]
+        for tree in range(len(roots)):
+            nodes[tree] = roots[tree]
+        n_leaves = 0
+        while n_leaves < len(roots):
+            n_walking = 0
+            for tree in range(len(roots) - n_leaves):
+                node = nodes[tree]
+                feature = splits[node, 0]
+                above = features[sample, np.uint32(max(feature, 0))] > thresholds[node]
+                nodes[np.uintp(n_walking)] = splits[node, np.uintp(1 + above)]
+                leaves[np.uintp(n_leaves)] = splits[node, 1]
+                n_walking += feature >= 0
+                n_leaves += feature < 0
+        for label in range(shares.shape[1]):
+            total = totals[sample, label]
+            for leaf in leaves:
+                total += shares[leaf, label]
+            totals[sample, label] = total

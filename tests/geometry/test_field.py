@@ -1,15 +1,19 @@
+from contextlib import suppress
+
 import cv2
 import numpy as np
 import pytest
 from films import disc, film, whole_mask
 from hypothesis import given
 from hypothesis import strategies as st
+from tissue_sets import read_stills
 
 import endosift
 from endosift.errors import InputError
 from endosift.geometry.field import Field, given_field
 from endosift.geometry.finding import find_field, is_lit
 from endosift.geometry.view import View
+from endosift.io.labels import read_labels
 
 SHAPE = (240, 320)
 
@@ -55,6 +59,33 @@ def test_finds_the_rim_around_nearly_black_tissue(patch):
     bright[patch] = film(1, SHAPE, mask=truth)[0][patch]
     field = find_field([np.maximum(bright, np.random.default_rng(0).poisson(1.5, SHAPE) * truth)])
     assert (*field.centre, field.diameter) == pytest.approx((160, 120, 220), abs=1.5)
+
+
+def patchy(seed, share):
+    """Blobs on a ground that is exactly black over a share of the picture."""
+    blobs = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=SHAPE), (0, 0), 12)
+    return np.rint(255 * (blobs - np.quantile(blobs, share)).clip(0) / blobs.max()).astype(
+        np.uint16
+    )
+
+
+def test_black_patches_make_no_disc_of_a_rectangle():
+    assert {find_field([patchy(seed, 0.3)]).kind for seed in range(40)} == {"rectangle"}
+
+
+def test_black_patches_seldom_change_the_disc_of_a_real_still(data):
+    stills, diameters = read_stills(read_labels(data / "oesophagus" / "labels.csv")), []
+    for pixels in stills:
+        crushed = np.maximum(pixels - np.percentile(pixels[pixels > 0], 10), 0)
+        with suppress(InputError):
+            diameters.append(find_field([crushed.astype(np.uint8)]).diameter)
+    assert np.count_nonzero(np.abs(np.array(diameters) - 282) < 8) >= 0.99 * len(stills)
+
+
+def test_real_tiles_are_rectangles_whichever_way_they_lie(data):
+    tiles = read_stills(read_labels(data / "histology" / "labels.csv"))
+    kinds = {find_field([np.rot90(tile, turns)]).kind for tile in tiles for turns in range(4)}
+    assert kinds == {"rectangle"}
 
 
 @pytest.mark.parametrize("place", [(4, 30), (215, 30), (4, 222), (215, 222)])

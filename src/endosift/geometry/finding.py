@@ -9,7 +9,7 @@ import numpy as np
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.geometry.field import Field
-from endosift.geometry.outline import WHOLE_RIM, Disc, find_disc
+from endosift.geometry.outline import PLAIN_RIM, WHOLE_RIM, Disc, find_disc
 from endosift.geometry.overlays import overlay_mask
 
 
@@ -66,9 +66,9 @@ def find_field(frames: Sequence[Array]) -> Field:
     if surround.is_dark and share < WHOLE_RIM:
         faint = contrast > surround.faintly_lit
         faint_disc, faint_share = find_disc(faint)
-        if faint_share > max(0.7, share + 0.1):
+        if faint_share > max(PLAIN_RIM, share + 0.1):
             disc, share, lit = faint_disc, faint_share, faint
-    if disc is not None and share > (0.3 if surround.is_dark else 0.7):
+    if disc is not None and share > (0.3 if surround.is_dark else PLAIN_RIM):
         return _disc_field(disc, contrast, lit)
     if surround.is_dark and _border(lit).mean() < 0.4:
         raise InputError(

@@ -10,6 +10,8 @@ from endosift.geometry.field import disc_mask
 
 WHOLE_RIM = 0.85
 """The share of its rim from which a disc needs no second look."""
+PLAIN_RIM = 0.7
+"""The share that chance is unlikely to give."""
 
 _N_CANDIDATES = 256
 _N_SECTORS = 72
@@ -35,21 +37,30 @@ class Disc(NamedTuple):
 def find_disc(lit: Mask) -> tuple[Disc | None, float]:
     """The disc that the lit pixels' outline follows, if any, and for what share of its rim."""
     solid = _largest_body(lit)
-    points = np.concatenate([_outline(solid), _outline(lit)])
+    body = _outline(solid)
+    points = np.concatenate([body, _outline(lit)])
     tolerance = max(1.0, min(lit.shape) / 250)
-    start = _best_candidate(points, tolerance, lit.shape) if len(points) >= 24 else None
+    start = _best_candidate(points, body, tolerance, lit.shape) if len(points) >= 24 else None
     if start is None:
         return None, 0.0
     disc, share = _refine(start, points, [tolerance] * 3, lit.shape, stretch=False)
     if share < WHOLE_RIM:
         narrowing = [tolerance * factor for factor in (16, 16, 8, 8, 4, 2, 1, 1)]
         oval, oval_share = _refine(disc, points, narrowing, lit.shape, stretch=True)
-        if oval_share > max(0.7, share + 0.1):
+        if oval_share > max(PLAIN_RIM, share + 0.1):
             disc, share = oval, oval_share
     inside = disc.mask(lit.shape, 2 * tolerance)
-    holds_the_light = np.count_nonzero(lit & inside) > 0.6 * np.count_nonzero(lit)
-    holds_the_body = np.count_nonzero(solid & inside) >= 0.85 * np.count_nonzero(solid)
-    return (disc, share) if holds_the_light and holds_the_body else (None, 0.0)
+    if share > PLAIN_RIM:
+        fits = _share(solid, inside) >= 0.85
+    else:
+        # Black patches alone can suggest part of a rim, but they leave tissue beyond it.
+        fits = _share(solid, inside) >= 0.995 and _share(~inside, lit) < 0.15
+    return (disc, share) if fits and _share(lit, inside) > 0.6 else (None, 0.0)
+
+
+def _share(whole: Mask, part: Mask) -> float:
+    """How much of `whole` lies in `part`."""
+    return np.count_nonzero(whole & part) / np.count_nonzero(whole) if whole.any() else 1.0
 
 
 def _largest_body(lit: Mask) -> Mask:
@@ -75,8 +86,14 @@ def _outline(lit: Mask) -> Array:
     return np.concatenate(parts)
 
 
-def _best_candidate(points: Array, tolerance: float, shape: tuple[int, ...]) -> Disc | None:
-    """Of circles through three points at random, the one that passes near the most points."""
+def _best_candidate(
+    points: Array, body: Array, tolerance: float, shape: tuple[int, ...]
+) -> Disc | None:
+    """Of circles through three points at random, the one that passes near the most points.
+
+    Points of the `body` beyond a circle count against it: dark tissue dents an outline, but
+    nothing makes it bulge.
+    """
     rng = np.random.default_rng(0)
     a, b, c = (points @ [1, 1j])[rng.integers(len(points), size=(3, _N_CANDIDATES))]
     with np.errstate(all="ignore"):
@@ -87,9 +104,13 @@ def _best_candidate(points: Array, tolerance: float, shape: tuple[int, ...]) -> 
     if not likely.any():
         return None
     centres, radii = centres[likely], radii[likely]
-    voters = points[:: max(1, len(points) // 300)] @ [1, 1j]
-    misses = np.abs(np.abs(voters - centres[:, None]) - radii[:, None])
-    best = np.count_nonzero(misses < tolerance, axis=1).argmax()
+    stride = max(1, len(points) // 300)
+    misses, bulges = (
+        np.abs(voters[::stride] @ [1, 1j] - centres[:, None]) - radii[:, None]
+        for voters in (points, body)
+    )
+    near, beyond = np.abs(misses) < tolerance, bulges > 2 * tolerance
+    best = (near.sum(axis=1) - 2 * beyond.sum(axis=1)).argmax()
     return Disc(centres[best].real, centres[best].imag, radii[best])
 
 
@@ -123,4 +144,7 @@ def _arc_share(disc: Disc, near: Array, shape: tuple[int, ...]) -> float:
     visible = (x > 1) & (x < shape[1] - 2) & (y > 1) & (y < shape[0] - 2)
     sectors = np.floor(np.angle(disc.offsets(near)) / (2 * np.pi) * _N_SECTORS).astype(int)
     seen = np.bincount(sectors % _N_SECTORS, minlength=_N_SECTORS)
-    return int(np.count_nonzero(seen[visible])) / max(int(visible.sum()), _N_SECTORS // 6)
+    n_seen, n_visible = int(np.count_nonzero(seen[visible])), int(visible.sum())
+    share = n_seen / max(n_visible, _N_SECTORS // 6)
+    # A circle that only trims the corners meets a few points by chance.
+    return share if share > PLAIN_RIM else n_seen / max(n_visible, _N_SECTORS // 3)

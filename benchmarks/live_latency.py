@@ -87,6 +87,7 @@ def main() -> None:
     parser.add_argument("--tissue-model", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
+        os.environ["ENDOSIFT_HOME"] = name
         clip = Path(name, "clip.mpeg")
         simulate_recording(clip, Simulation(n_frames=options.frames, size=SIZE))
         model = options.tissue_model or trained_model(Path(name))

@@ -68,23 +68,24 @@ def nearest_words(descriptors: Array, squares: Array, codebook: Codebook, k: int
     indices, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
     if codebook.nodes is not None and k < len(codebook):
         beam = max(2 * k, _LEAST_BEAM)
-        _descend(descriptors, codebook.tree, beam, *_lists(2 * beam), indices, distances)
+        values, nodes = _lists(2 * beam)
+        parents = np.empty_like(nodes)
+        _descend(descriptors, codebook.tree, beam, values, nodes, parents, indices, distances)
     else:
         _search_all(descriptors, codebook, indices, distances)
         np.maximum(distances + squares[:, None], 0, out=distances)
     return Neighbours(descriptors, codebook, indices, distances)
 
 
-def _lists(size: int) -> tuple[Array, Array, Array]:
-    labels = np.empty((2, size + PADDING), np.int32)
-    return np.empty(size + PADDING, np.float32), labels[0], labels[1]
+def _lists(size: int) -> tuple[Array, Array]:
+    return np.empty(size + PADDING, np.float32), np.empty(size + PADDING, np.int32)
 
 
 def _search_all(descriptors: Array, codebook: Codebook, indices: Array, scores: Array) -> None:
     """Score a chunk at a time, so that the products are still in the cache when they are read."""
     k, n_words, squares = indices.shape[1], len(codebook), codebook.squares
     buffer = np.empty((min(_CHUNK, len(descriptors)), squares.size), np.float32)
-    values, labels, _ = _lists(squares.size)
+    values, labels = _lists(squares.size)
     for start in range(0, len(descriptors), _CHUNK):
         rows = slice(start, start + _CHUNK)
         products = buffer[: len(indices[rows])]

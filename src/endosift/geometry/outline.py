@@ -40,7 +40,7 @@ def find_disc(lit: Mask) -> tuple[Disc | None, float]:
     body = _outline(solid)
     points = np.concatenate([body, _outline(lit)])
     tolerance = max(1.0, min(lit.shape) / 250)
-    start = _best_candidate(points, body, tolerance, lit.shape) if len(points) >= 24 else None
+    start = _best_candidate(points, len(body), tolerance, lit.shape) if len(points) >= 24 else None
     if start is None:
         return None, 0.0
     disc, share = _refine(start, points, [tolerance] * 3, lit.shape, stretch=False)
@@ -87,12 +87,12 @@ def _outline(lit: Mask) -> Array:
 
 
 def _best_candidate(
-    points: Array, body: Array, tolerance: float, shape: tuple[int, ...]
+    points: Array, n_body: int, tolerance: float, shape: tuple[int, ...]
 ) -> Disc | None:
     """Of circles through three points at random, the one that passes near the most points.
 
-    Points of the `body` beyond a circle count against it: dark tissue dents an outline, but
-    nothing makes it bulge.
+    The first `n_body` points are the body's, and count against a circle that they lie beyond:
+    dark tissue dents an outline, but nothing makes it bulge.
     """
     rng = np.random.default_rng(0)
     a, b, c = (points @ [1, 1j])[rng.integers(len(points), size=(3, _N_CANDIDATES))]
@@ -104,12 +104,9 @@ def _best_candidate(
     if not likely.any():
         return None
     centres, radii = centres[likely], radii[likely]
-    stride = max(1, len(points) // 300)
-    misses, bulges = (
-        np.abs(voters[::stride] @ [1, 1j] - centres[:, None]) - radii[:, None]
-        for voters in (points, body)
-    )
-    near, beyond = np.abs(misses) < tolerance, bulges > 2 * tolerance
+    voters = np.arange(0, len(points), max(1, len(points) // 300))
+    misses = np.abs(points[voters] @ [1, 1j] - centres[:, None]) - radii[:, None]
+    near, beyond = np.abs(misses) < tolerance, misses[:, voters < n_body] > 2 * tolerance
     best = (near.sum(axis=1) - 2 * beyond.sum(axis=1)).argmax()
     return Disc(centres[best].real, centres[best].imag, radii[best])
 

@@ -134,7 +134,8 @@ def _patient_weights(patients: Array) -> tuple[Array, Array]:
     """Each frame's patient, and how often each patient is drawn: once each, then at random."""
     names, patient_of = np.unique(patients, return_inverse=True)
     once = np.ones(len(names))
-    draws = np.random.default_rng(0).multinomial(len(names), once / len(names), N_RESAMPLES)
+    n_draws = N_RESAMPLES if len(names) > 1 else 0  # One patient gets no interval.
+    draws = np.random.default_rng(0).multinomial(len(names), once / len(names), n_draws)
     return patient_of, np.vstack([once, draws])
 
 

@@ -25,9 +25,9 @@ from endosift.geometry.finding import find_field
 from endosift.geometry.view import View
 from endosift.io.labels import read_labels
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.pipeline.parallel import Workers
+from endosift.pipeline.tasks import Workers
 from endosift.training.dataset import Dataset
-from endosift.training.tissue import train_tissue
+from endosift.training.tissue.fit import train_tissue
 
 SHAPE = (336, 464)
 

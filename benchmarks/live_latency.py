@@ -56,7 +56,7 @@ def trained_model(folder: Path) -> Path:
 def replay(clip: Path, model: Path, page: bool) -> list[tuple[float, float, bool, str]]:
     """For each distinct frame: when it was due and written, if start-up was over, its quality."""
     analysis, frames = Analysis(as_tissue_model(model), as_triage_model("builtin")), []
-    source = open_source(str(clip), analysis.reading.settings, LiveSettings())
+    source = open_source(str(clip), analysis.read_options.settings, LiveSettings())
     with ExitStack() as stack, (clip.parent / "lines.json").open("w") as lines:
 
         def sink(deliveries):

@@ -22,12 +22,12 @@ from endosift.geometry.view import View
 from endosift.io.labels import read_labels
 from endosift.io.readers import open_recording
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.pipeline.parallel import Workers
+from endosift.pipeline.tasks import Workers
 from endosift.simulate.frames import simulate_frames
 from endosift.simulate.settings import Simulation
 from endosift.training.dataset import Dataset, column
-from endosift.training.tissue import fit_tissue
-from endosift.training.tissue_frames import encode_frames, fit_encoders
+from endosift.training.tissue.fit import fit_tissue
+from endosift.training.tissue.frames import encode_frames, fit_encoders
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from frame_changes import DISC_CHANGES, RECTANGLE_CHANGES
@@ -45,13 +45,18 @@ class Trial:
         everyone = {row.patient for row in rows}
         ((self.encoder,),) = fit_encoders(dataset, [TissueRecipe(method)], [everyone])
         frames = encode_frames(dataset, [self.encoder])
-        self.folds, self.patients = column(frames.tags, "fold"), column(frames.tags, "patient")
+        self.folds, self.patients = (
+            column(frames.examples, "fold"),
+            column(frames.examples, "patient"),
+        )
         self.models = {
             fold: fit_tissue(self.encoder, frames, self.folds != fold) for fold in set(self.folds)
         }
-        self.labels, self.features = column(frames.tags, "label"), frames.features[self.encoder]
-        self.sample = np.arange(0, len(frames.tags), every)
-        self.stills = read_stills(dataset.sources[frames.tags[n].source] for n in self.sample)
+        self.labels, self.features = column(frames.examples, "label"), frames.features[self.encoder]
+        self.sample = np.arange(0, len(frames.examples), every)
+        self.stills = read_stills(
+            dataset.recordings[frames.examples[n].recording] for n in self.sample
+        )
 
     def encode(self, stills):
         return np.array([self.encoder(View(pixels, find_field([pixels]))) for pixels in stills])
@@ -117,8 +122,8 @@ def foreign_squares(data, rows, side):
     yield "noise", noises, blurs
     settings = Simulation(30, 6, size=384, noise_share=0, motion_share=0, paces=("fast",), seed=5)
     scenes = [list(simulate_frames(settings, n))[::2] for n in range(30)]
-    sources = [n for n, frames in enumerate(scenes) for _ in frames]
-    yield "simulated tissue", [middle(each.pixels, 240) for s in scenes for each in s], sources
+    recordings = [n for n, frames in enumerate(scenes) for _ in frames]
+    yield "simulated tissue", [middle(each.pixels, 240) for s in scenes for each in s], recordings
     with open_recording(data / "colon" / "colon.mpeg") as clip:
         colon = [middle(clip.frame(n).pixels, 392) for n in range(0, 240, 6)]
     yield "the colon clip", colon, range(len(colon))
@@ -129,13 +134,13 @@ def novelty(trial, data, rows):
     rows = rows[:: len(rows) // N_FOREIGN]
     side, field = len(trial.stills[0]), find_field(trial.stills[:1])
     mask = field.kind == "rectangle" or disc_mask((side, side), *field.centre, field.diameter / 2)
-    for kind, squares, sources in foreign_squares(data, rows, side):
+    for kind, squares, recordings in foreign_squares(data, rows, side):
         stills = (cv2.resize(each, (side, side), interpolation=cv2.INTER_CUBIC) for each in squares)
         features = np.array([trial.encoder(View(each * mask, field)) for each in stills])
         folds = np.resize(sorted(trial.models), len(squares))
         *_, unconfident, novel = trial.judge(features, folds)
-        yield f"novel, {kind}", share(novel, sources)
-        yield f"uncertain, {kind}", share(novel | unconfident, sources)
+        yield f"novel, {kind}", share(novel, recordings)
+        yield f"uncertain, {kind}", share(novel | unconfident, recordings)
     model = trial.models[trial.folds[0]]
     as_they_are = [model.predict(each).is_novel for each in read_stills(rows)]
     yield "novel, the other set as it is", share(as_they_are, [row.patient for row in rows])

@@ -26,7 +26,7 @@ from endosift.simulate.cohort import simulate_cohort, simulate_recording
 from endosift.simulate.settings import NOISES, TISSUES, Simulation
 from endosift.training.dataset import Dataset
 from endosift.training.metrics import Outcomes, interval, resampled
-from endosift.training.triage import train_triage
+from endosift.training.triage.fit import train_triage
 from endosift.workflows.builtin_triage import (
     TRAINING_NOISES,
     TRAINING_TISSUES,

@@ -3,12 +3,12 @@
 from endosift.io.labels import read_labels
 from endosift.io.readers import open_recording
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.pipeline.parallel import Workers
+from endosift.pipeline.tasks import Workers
 from endosift.simulate.cohort import simulate_cohort
 from endosift.simulate.frames import simulate_frames
 from endosift.simulate.settings import Simulation
 from endosift.training.dataset import Dataset
-from endosift.training.tissue import train_tissue
+from endosift.training.tissue.fit import train_tissue
 
 _CLEAN = {"size": 256, "noise_share": 0, "motion_share": 0, "paces": ("fast",)}
 

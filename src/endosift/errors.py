@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A file, array or setting cannot be used. The message says which, why, and what to do."""
 
 
+class Cancelled(Exception):
+    """A job was stopped through its `cancel` event. It left no partial output."""
+
+
 class MissingExtraError(InputError):
     """A feature needs packages that are not installed."""
 

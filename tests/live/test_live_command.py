@@ -15,10 +15,10 @@ from live_runs import add_images, live_process, next_rows, note_with, simulated
 import endosift
 from endosift.io.atomic import locked
 from endosift.io.tables import read_table
-from endosift.live.board import Board
 from endosift.live.commentary import Commentary
 from endosift.live.session import Session
 from endosift.live.source import Arrival, Source
+from endosift.live.state import LiveState
 from endosift.pipeline.recordings import run as run_engine
 from endosift.simulate.cohort import simulate_recording
 from endosift.simulate.settings import Simulation
@@ -56,13 +56,13 @@ def test_a_source_that_outruns_the_analysis_has_frames_dropped_and_says_so():
             for number in range(3000):
                 yield Arrival(simulated()[number % 40], perf_counter() - 10, number / 10)
 
-    source, board, results, notes = Flood(), Board([]), [], []
+    source, state, results, notes = Flood(), LiveState([]), [], []
     sinks = [lambda deliveries: results.extend(each.result for each in deliveries)]
-    sinks.append(Commentary(source, board, notes.append))
-    Session(endosift.Analyzer(), board, sinks).run(source, 1.0, lambda: False)
+    sinks.append(Commentary(source, state, notes.append))
+    Session(endosift.Analyzer(), state, sinks).run(source, 1.0, lambda: False)
     assert [result.frame for result in results] == list(range(3000))
     assert [result.time for result in results] == pytest.approx(np.arange(3000) / 10)
-    assert board.counts["dropped"] > 0
+    assert state.counts["dropped"] > 0
     assert results[-1].quality != "dropped"
     assert any(note.startswith("Falling behind") for note in notes)
 

@@ -12,8 +12,8 @@ from live_runs import live_process, note_with, simulated
 from reports import textured_view
 
 from endosift.errors import InputError
-from endosift.live.board import Board, Delivery
 from endosift.live.server import serve
+from endosift.live.state import Delivery, LiveState
 from endosift.pipeline.results import FrameResult
 from endosift.report.pictures import decode
 
@@ -23,11 +23,11 @@ HOSTILE = "<script>alert(1)</script>"
 
 
 def live_board(clock):
-    board = Board([HOSTILE], clock=lambda: clock[0])
-    board.hear(0.0)
+    state = LiveState([HOSTILE], clock=lambda: clock[0])
+    state.hear(0.0)
     result = FrameResult(7, tissue=HOSTILE, confidence=1.0, probabilities={HOSTILE: 1.0})
-    board.post(Delivery(result, textured_view(200), 0.0, 0.09, 0.004))
-    return board
+    state.post(Delivery(result, textured_view(200), 0.0, 0.09, 0.004))
+    return state
 
 
 def get(address, path, **headers):
@@ -102,6 +102,6 @@ def test_a_port_in_use_gets_a_clear_error():
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,
         pytest.raises(InputError, match="Give another --port"),
-        serve(Board([]), "clip", taken.getsockname()[1]),
+        serve(LiveState([]), "clip", taken.getsockname()[1]),
     ):
         pass

@@ -8,14 +8,14 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from endosift.errors import InputError
 from endosift.geometry.field import disc_mask
 from endosift.models.tissue_encoders import Part
-from endosift.training.tissue_discriminant import (
+from endosift.training.tissue.augmentation import augmentations
+from endosift.training.tissue.discriminant import (
     balancing_factors,
     fit_balanced,
     fit_discriminant,
     frame_weights,
 )
-from endosift.training.tissue_novelty import fit_novelty
-from endosift.training.tissue_variants import variants
+from endosift.training.tissue.novelty import fit_novelty
 
 
 def fit_all(views, labels, shrinkage=0.0):
@@ -135,8 +135,8 @@ def test_novelty_spares_new_patients_and_flags_broken_correlations():
 def test_variants_are_stretched_seeded_and_drawn_only_from_the_field():
     mask = disc_mask((90, 100), 50, 45, 44)
     image = np.random.default_rng(0).random(mask.shape, np.float32)
-    clean = list(variants(image * mask, mask, 4, np.random.default_rng(1)))
-    spoiled = variants(np.where(mask, image, np.float32(9)), mask, 4, np.random.default_rng(1))
+    clean = list(augmentations(image * mask, mask, 4, np.random.default_rng(1)))
+    spoiled = augmentations(np.where(mask, image, np.float32(9)), mask, 4, np.random.default_rng(1))
     for (variant, inside), (again, _) in zip(clean, spoiled, strict=True):
         np.testing.assert_array_equal(variant, again)
         assert (variant.min(), variant.max()) == (0, 1) and not variant[~inside].any()

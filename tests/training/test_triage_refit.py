@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from endosift.models.triage import builtin_triage
-from endosift.training.triage_refit import refit_stage
+from endosift.training.triage.refit import refit_stage
 
 
 def film_features(rng, n):

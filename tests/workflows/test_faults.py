@@ -13,7 +13,7 @@ from films import film
 from endosift import Analyzer, InputError
 from endosift.io.atomic import atomic_folder, locked
 from endosift.io.tables import write_table
-from endosift.pipeline.parallel import Workers
+from endosift.pipeline.tasks import Workers
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX resource limits")
 
@@ -66,7 +66,7 @@ def test_a_killed_run_leaves_only_whole_results_and_resumes(
 def test_workers_end_with_a_parent_that_is_killed(started):
     script = f"""
 import os, time
-from endosift.pipeline.parallel import Workers
+from endosift.pipeline.tasks import Workers
 with Workers(jobs=2)._executor(2) as (executor, _):
     first = executor.submit(time.sleep, 0)
     executor.submit(time.sleep, 600)

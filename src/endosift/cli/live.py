@@ -18,7 +18,7 @@ from endosift.errors import InputError, MissingExtraError
 from endosift.notices import on_first_compile
 
 if TYPE_CHECKING:
-    from endosift.live.board import Delivery
+    from endosift.live.state import Delivery
     from endosift.pipeline.results import FrameResult
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
@@ -52,7 +52,7 @@ def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]
     help="An FFmpeg option for a device or stream. May be repeated.",
 )  # fmt: skip
 @shared.stills
-@shared.reading
+@shared.read_options
 def live(source: str, as_json: bool, **options: Any) -> None:
     """Give each frame its verdict as it comes, and show it on a page.
 
@@ -65,7 +65,7 @@ def live(source: str, as_json: bool, **options: Any) -> None:
 
     settings, outputs = shared.pick(LiveSettings, options), shared.pick(LiveOutputs, options)
     analysis = shared.as_analysis(options)
-    opened = open_source(source, analysis.reading.settings, settings)
+    opened = open_source(source, analysis.read_options.settings, settings)
     printer = _Printer(as_json, analysis.tissue_model.classes if analysis.tissue_model else ())
     try:
         with (

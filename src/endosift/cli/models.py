@@ -14,7 +14,7 @@ from endosift.cli.progress import note, say, showing_progress
 if TYPE_CHECKING:
     from endosift.models.tissue_recipes import TissueRecipe
     from endosift.models.triage import TriageRecipe
-    from endosift.pipeline.progress import Progress
+    from endosift.pipeline.tasks import Progress
     from endosift.workflows.train import Labels
 
 _TRIAGE_METHODS = click.Choice(["default", "silbp", "lbp", "glcm"], case_sensitive=False)
@@ -32,7 +32,7 @@ _common = shared.together(
     ),
     click.option("--seed", type=int, help="[default: 0]"),
     shared.stills,
-    shared.reading,
+    shared.read_options,
     shared.workers,
 )
 _triage = shared.together(
@@ -62,7 +62,7 @@ _tissue = shared.together(
     click.option("--pooling", type=click.Choice(["mean", "max"]), help="Coders. [default: mean]"),
     _common,
 )
-_protocol = shared.together(
+_settings = shared.together(
     shared.output("DIR", "The folder for metrics, predictions and the report."),
     click.option(
         "--model", type=shared.PATH, metavar="FILE", help="Test this model; train nothing."
@@ -123,13 +123,13 @@ def train_tissue(**options: Any) -> None:
     help="May be repeated. [default: forest, svm and lda for the paper's methods]",
 )
 @click.option("--sweep/--no-sweep", default=True, help="Try LBP radii and GLCM distances 1 to 4.")
-@_protocol
+@_settings
 @_triage
 def evaluate_triage(methods: tuple[str, ...], classifiers: tuple[Any, ...], **options: Any) -> None:
     """Compare triage methods. `--model builtin` tests the triage that comes with endosift."""
     from endosift.models.loading import as_triage_model
     from endosift.workflows.evaluate_triage import evaluate_triage
-    from endosift.workflows.evaluation import Protocol
+    from endosift.workflows.evaluation import EvaluationSettings
 
     model = _given_model(options, methods)
     recipes = [_triage_recipe(options | {"method": m}) for m in methods or _TRIAGE_METHODS.choices]
@@ -138,7 +138,7 @@ def evaluate_triage(methods: tuple[str, ...], classifiers: tuple[Any, ...], **op
             _labels(options, progress),
             as_triage_model("builtin" if str(model) == "builtin" else model) or recipes,
             options["output"],
-            shared.pick(Protocol, options),
+            shared.pick(EvaluationSettings, options),
             classifiers=classifiers,
             sweep=options["sweep"],
         )
@@ -150,13 +150,13 @@ def evaluate_triage(methods: tuple[str, ...], classifiers: tuple[Any, ...], **op
 @click.option("--method", "methods", multiple=True, metavar="NAME...", help=_TISSUE_METHODS)
 @click.option("--positive", metavar="CLASS", help="For sensitivity. [default: the first of two]")
 @click.option("--centred", is_flag=True, help="Centre the voting window on each frame.")
-@_protocol
+@_settings
 @_tissue
 def evaluate_tissue(methods: tuple[str, ...], **options: Any) -> None:
     """Compare tissue methods. Differences are from the first one named."""
     from endosift.models.loading import as_tissue_model
     from endosift.workflows.evaluate_tissue import evaluate_tissue
-    from endosift.workflows.evaluation import Protocol
+    from endosift.workflows.evaluation import EvaluationSettings
 
     model = _given_model(options, methods)
     recipes = [_tissue_recipe(options | {"method": method}) for method in methods or ["default"]]
@@ -165,7 +165,7 @@ def evaluate_tissue(methods: tuple[str, ...], **options: Any) -> None:
             _labels(options, progress),
             as_tissue_model(model) or recipes,
             options["output"],
-            shared.pick(Protocol, options),
+            shared.pick(EvaluationSettings, options),
         )
     report_metrics(metrics, options["output"])
 
@@ -187,7 +187,7 @@ def _given_model(options: Mapping[str, Any], methods: tuple[str, ...]) -> Path |
 
 
 def _labels(options: Mapping[str, Any], progress: Progress) -> Labels:
-    from endosift.pipeline.parallel import Workers
+    from endosift.pipeline.tasks import Workers
     from endosift.workflows.train import Labels
 
     return Labels(

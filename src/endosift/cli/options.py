@@ -12,7 +12,7 @@ import click
 from endosift.errors import InputError
 
 if TYPE_CHECKING:
-    from endosift.pipeline.recordings import Analysis, Reading
+    from endosift.pipeline.recordings import Analysis, ReadOptions
 
 _Settings = TypeVar("_Settings")
 _Decorator = Callable[[Any], Any]
@@ -72,7 +72,7 @@ corrections = click.option(
 )
 pixel_size = click.option("--pixel-size", type=float, metavar="UM", help="Micrometres per pixel.")
 fps = click.option("--fps", type=float, help="Frames a second.")
-reading = together(
+read_options = together(
     bundle,
     click.option(
         "--field",
@@ -120,16 +120,16 @@ def pick(kind: type[_Settings], options: Mapping[str, Any], **extra: Any) -> _Se
         raise click.UsageError(str(error)) from None
 
 
-def as_reading(options: Mapping[str, Any]) -> Reading:
+def as_reading(options: Mapping[str, Any]) -> ReadOptions:
     from endosift.models.loading import as_bundle
-    from endosift.pipeline.recordings import Reading
+    from endosift.pipeline.recordings import ReadOptions
     from endosift.pipeline.settings import Settings
 
-    return Reading(pick(Settings, options), as_bundle(options["bundle"]))
+    return ReadOptions(pick(Settings, options), as_bundle(options["bundle"]))
 
 
 def as_analysis(options: Mapping[str, Any]) -> Analysis:
-    """From the `models` and `reading` options."""
+    """From the `models` and `read_options` options."""
     if options["no_triage"] and options["triage_model"]:
         raise click.UsageError("Give --triage-model or --no-triage, not both.")
     from endosift.models.loading import as_tissue_model, as_triage_model

@@ -12,7 +12,7 @@ import click
 from endosift.notices import on_first_compile
 
 if TYPE_CHECKING:
-    from endosift.pipeline.progress import Progress
+    from endosift.pipeline.tasks import Progress
 
 
 def note(message: str) -> None:

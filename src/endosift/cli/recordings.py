@@ -22,16 +22,16 @@ if TYPE_CHECKING:
 @shared.recordings
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @click.option("--chunks", is_flag=True, help="List an .mkt file's structure, for a bug report.")
-@shared.reading
+@shared.read_options
 def info(inputs: tuple[str, ...], as_json: bool, chunks: bool, **options: Any) -> None:
     """Show the size, length, rate and field of recordings."""
     from endosift.io.discovery import find_recordings
     from endosift.workflows.info import describe_chunks, describe_recording
 
-    reading, failed = shared.as_reading(options), False
+    read_options, failed = shared.as_reading(options), False
     for path in find_recordings(inputs):
         try:
-            facts = describe_chunks(path) if chunks else describe_recording(path, reading)
+            facts = describe_chunks(path) if chunks else describe_recording(path, read_options)
         except InputError as error:
             note(f"Error: {error}")
             failed = True
@@ -50,7 +50,7 @@ def info(inputs: tuple[str, ...], as_json: bool, chunks: bool, **options: Any) -
 @click.option("--report/--no-report", default=True, help="Write the HTML pages.")
 @click.option("--full-frames", is_flag=True, help="Write full-size pictures beside each report.")
 @click.option("--anonymous-names", is_flag=True, help="Keep file names out of the results.")
-@shared.reading
+@shared.read_options
 @shared.workers
 def analyze(
     inputs: tuple[str, ...], output: Path, labels: tuple[Path, ...], **options: Any
@@ -59,7 +59,7 @@ def analyze(
 
     RECORDING is a file, a folder (searched with its subfolders) or a pattern such as "*.mkt".
     """
-    from endosift.pipeline.parallel import Workers
+    from endosift.pipeline.tasks import Workers
     from endosift.workflows.analyze import Outputs
     from endosift.workflows.cohort import analyze_cohort
 
@@ -122,7 +122,7 @@ def export(recording: Path, results: Path, output: Path, **options: Any) -> None
 @shared.output("TABLE", "The CSV file to write.")
 @shared.texture
 @shared.stills
-@shared.reading
+@shared.read_options
 def features(inputs: tuple[str, ...], output: Path, descriptor: str | None, **options: Any) -> None:
     """Write a descriptor, or a tissue model's features, for every frame."""
     if (descriptor is None) == (options["tissue_model"] is None):

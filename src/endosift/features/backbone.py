@@ -54,15 +54,15 @@ class Backbone:
         for block in _blocks_read(self._network):
             block.register_forward_hook(self._take)
 
-    def maps(self, image: Array, mask: Mask, zoom: float) -> tuple[list[Array], Window]:
+    def maps(self, image: Array, mask: Mask, zoom: float) -> tuple[list[Array], Crop]:
         """Two blocks' (rows, columns, channels) outputs for an image of 0 to 1, and where they lie.
 
         `zoom` is the number of the network's pixels to one of the image's.
         """
-        window = Window(mask, zoom, self._patch)
+        crop = Crop(mask, zoom, self._patch)
         grey = np.float32(image[mask].mean())
-        square = window.cut(np.where(mask, image, grey) - grey, window.input_side) + grey
-        return [_as_grid(output) for output in self._run(square)], window
+        square = crop.cut(np.where(mask, image, grey) - grey, crop.input_side) + grey
+        return [_as_grid(output) for output in self._run(square)], crop
 
     def _run(self, square: Array) -> list[Array]:
         import torch
@@ -80,7 +80,7 @@ class Backbone:
             raise _DeepEnough
 
 
-class Window:
+class Crop:
     """The square of an image that the network sees, set by the mask's centre and spread.
 
     It is all of a square field, and 0.87 of a disc's diameter, which leaves little rim in view.

@@ -16,7 +16,7 @@ import msgspec
 from endosift._settings import Checked
 from endosift.errors import InputError, MissingExtraError
 from endosift.io.atomic import atomic_folder
-from endosift.io.digests import files_digest
+from endosift.io.files import files_digest
 
 FOLDER_VARIABLE = "ENDOSIFT_BACKBONE"
 

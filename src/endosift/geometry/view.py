@@ -11,8 +11,7 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.geometry.field import Field
-from endosift.geometry.resizing import resize
+from endosift.geometry.field import Field, resize
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle

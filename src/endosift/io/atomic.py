@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -263,3 +263,11 @@ def _clear_partials(folder: Path, older_than: float | None) -> None:
         with suppress(FileNotFoundError):
             if older_than is None or time.time() - partial.stat().st_mtime > older_than:
                 _remove(partial.rename(_partial_name(folder)))
+
+
+def refuse_input(output: Path, inputs: Iterable[Path]) -> None:
+    """Raise if `output` is one of `inputs`, or a folder that holds one."""
+    target = output.resolve()
+    for path in inputs:
+        if path.resolve().is_relative_to(target):
+            raise InputError(f"{output}: is, or holds, the input {path.name}. Name another place.")

@@ -1,5 +1,6 @@
 """What every reader needs of the file system: clear failures, clutter and natural order."""
 
+import hashlib
 import logging
 import os
 import warnings
@@ -100,3 +101,14 @@ def silenced(library: str) -> Iterator[None]:
             yield
     finally:
         logger.removeFilter(drop)
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file, in hexadecimal."""
+    with reading(path, "file"), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    """One digest for several files in order."""
+    return hashlib.sha256("".join(map(file_digest, paths)).encode()).hexdigest()

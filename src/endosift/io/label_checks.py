@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from endosift.errors import InputError
-from endosift.io.digests import files_digest
+from endosift.io.files import files_digest
 from endosift.io.label_row import UNSURE, LabelRow, fold_text
 from endosift.io.readers import open_recording
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from endosift.io.locations import recall
 from endosift.io.recording import positive
-from endosift.io.whereabouts import recall
 
 UNSURE = "unsure"
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from endosift.errors import InputError, naming
 from endosift.io.atomic import atomic_folder, locked
-from endosift.io.digests import files_digest
-from endosift.io.whereabouts import remember
-from endosift.live.board import Board
+from endosift.io.files import files_digest
+from endosift.io.locations import remember
 from endosift.live.commentary import Commentary
 from endosift.live.server import serve
 from endosift.live.session import Session, Sink
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Source
+from endosift.live.state import LiveState
 from endosift.pipeline.analyzer import Analyzer
 from endosift.pipeline.recordings import Analysis
 from endosift.workflows.results_folder import ResultsWriter
@@ -62,23 +62,23 @@ def run_live(
     are completed with the frames so far; only then is a failure raised.
     """
     analyzer = _analyzer(source, analysis)
-    board, failure = Board(analyzer.classes), None
+    state, failure = LiveState(analyzer.classes), None
     with ExitStack() as page:
-        address = outputs.page and page.enter_context(serve(board, source.name, outputs.port))
-        with _tables(source, analyzer, board, outputs, note) as write:
+        address = outputs.page and page.enter_context(serve(state, source.name, outputs.port))
+        with _tables(source, analyzer, state, outputs, note) as write:
             if address:
                 note(f"Live page: {address}")
-            session = Session(analyzer, board, [sink, write, Commentary(source, board, note)])
+            session = Session(analyzer, state, [sink, write, Commentary(source, state, note)])
             try:
                 with naming(source.shown), _warmed_up(analyzer, source):
                     note("Ready. Ctrl-C stops the run.")
                     session.run(source, live.max_lag, should_stop)
-                board.end("stopped" if should_stop() else "ended")
+                state.end("stopped" if should_stop() else "ended")
             except Exception as error:
                 failure = error
-                board.end("failed", str(error))
+                state.end("failed", str(error))
                 source.warnings.append("The run failed; these are the frames before that.")
-            note(_closing_words(board))
+            note(_closing_words(state))
         while address and outputs.stay and not should_stop():
             sleep(0.1)
     if failure is not None:
@@ -86,12 +86,12 @@ def run_live(
 
 
 def _analyzer(source: Source, analysis: Analysis) -> Analyzer:
-    reading = analysis.reading.at_pixel_size(source.pixel_size)
+    read_options = analysis.read_options.at_pixel_size(source.pixel_size)
     return Analyzer(
         analysis.tissue_model,
         triage_model=analysis.triage_model,
-        bundle=reading.bundle,
-        settings=reading.settings,
+        bundle=read_options.bundle,
+        settings=read_options.settings,
     )
 
 
@@ -114,7 +114,7 @@ def _warmed_up(analyzer: Analyzer, source: Source) -> Iterator[None]:
 def _tables(
     source: Source,
     analyzer: Analyzer,
-    board: Board,
+    state: LiveState,
     outputs: LiveOutputs,
     note: Callable[[str], None],
 ) -> Iterator[Sink]:
@@ -133,14 +133,14 @@ def _tables(
         ResultsWriter(folder, analyzer, report=outputs.report) as writer,
     ):
         yield lambda deliveries: writer.add(delivery.result for delivery in deliveries)
-        if not board.n_frames:
+        if not state.n_frames:
             raise _NoFramesError
         name, digest = path.name if path else None, _digest(source)
         if outputs.report and path and digest:
             remember(path.name, digest, path)
         facts = {"source": name, "fps": source.fps, "warnings": source.warnings}
         writer.finish(source.name, name, input_digest=digest, **facts)
-    if board.n_frames:
+    if state.n_frames:
         note(f"Results: {target}")
 
 
@@ -155,7 +155,7 @@ class _NoFramesError(Exception):
     """Leaves earlier results as they were, when a run had no frame to put in their place."""
 
 
-def _closing_words(board: Board) -> str:
-    counts = ", ".join(f"{count} {quality}" for quality, count in board.counts.items())
-    ending = f"{board.status.capitalize()} after {board.n_frames} frames"
+def _closing_words(state: LiveState) -> str:
+    counts = ", ".join(f"{count} {quality}" for quality, count in state.counts.items())
+    ending = f"{state.status.capitalize()} after {state.n_frames} frames"
     return f"{ending}; repeats aside, {counts}." if counts else f"{ending}."

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from endosift.errors import InputError, MissingExtraError
-from endosift.live.board import HISTORY, Board
+from endosift.live.state import HISTORY, LiveState
 from endosift.report import palette
 from endosift.report.pages import data_url, render
 from endosift.report.pictures import jpeg, shrink
@@ -44,15 +44,15 @@ def is_own_request(headers: Mapping[str, str]) -> bool:
 class LivePage:
     """The page, and the state that it polls. Pictures are encoded here, only when asked for."""
 
-    def __init__(self, board: Board, name: str) -> None:
-        self._board = board
+    def __init__(self, state: LiveState, name: str) -> None:
+        self._state = state
         self._run = os.urandom(8).hex()
         self._last_poll = float("-inf")
         self._told_of_end = Event()
-        colours = palette.class_colours(board.classes)
+        colours = palette.class_colours(state.classes)
         data = {
             "run": self._run,
-            "classes": board.classes,
+            "classes": state.classes,
             "colours": [*colours.items(), *palette.QUALITY_COLOURS.items()],
             "history": HISTORY,
         }
@@ -60,7 +60,7 @@ class LivePage:
 
     def state(self, after: int, shown: int) -> dict[str, Any]:
         """Return the news since frame `after`, with a picture unless it is of frame `shown`."""
-        state, view = self._board.snapshot(after)
+        state, view = self._state.snapshot(after)
         if view is not None and state["verdict"]["frame"] != shown:
             state["picture"] = str(data_url(jpeg(shrink(view.stretched, 800), 85)))
         self._last_poll = perf_counter()
@@ -75,14 +75,14 @@ class LivePage:
 
 
 @contextmanager
-def serve(board: Board, name: str, port: int = 0) -> Iterator[str]:
+def serve(state: LiveState, name: str, port: int = 0) -> Iterator[str]:
     """Serve the page while the context lasts, and yield its address. Port 0 takes a free one."""
     try:
         import starlette  # noqa: F401
         import uvicorn
     except ImportError:
         raise MissingExtraError("live") from None
-    page = LivePage(board, name)
+    page = LivePage(state, name)
     config = uvicorn.Config(
         _application(page), log_config=None, log_level="error", lifespan="off", ws="none",
         proxy_headers=False, server_header=False, timeout_graceful_shutdown=1,

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 
 from endosift.geometry.view import View
-from endosift.live.board import Board, Delivery
 from endosift.live.inbox import Gap, Inbox
 from endosift.live.source import Arrival, Source
+from endosift.live.state import Delivery, LiveState
 from endosift.pipeline.analyzer import Analyzer
 from endosift.pipeline.results import FrameResult
 
@@ -29,8 +29,8 @@ class Session:
         second while no frame does.
     """
 
-    def __init__(self, analyzer: Analyzer, board: Board, sinks: Sequence[Sink]) -> None:
-        self._analyzer, self._board, self._sinks = analyzer, board, sinks
+    def __init__(self, analyzer: Analyzer, state: LiveState, sinks: Sequence[Sink]) -> None:
+        self._analyzer, self._state, self._sinks = analyzer, state, sinks
         self._views: dict[int, View] = {}
         self._arrived: deque[float] = deque()
         self._idle_since = float("inf")
@@ -65,7 +65,7 @@ class Session:
     def _analyse(self, gap: Gap, arrival: Arrival) -> None:
         # Start-up lasts until the frames that queued while the field was found are worked off.
         self._started |= arrival.clock >= self._idle_since or gap.count > 0
-        self._board.hear(arrival.clock, gap.count)
+        self._state.hear(arrival.clock, gap.count)
         for time in gap.times():
             self._arrived.append(arrival.clock)
             self._deliver(self._analyzer.drop(time), None)
@@ -74,7 +74,7 @@ class Session:
             results = self._analyzer.drop(arrival.time)
         else:
             results = self._analyzer.push(arrival.pixels, arrival.time, arrival.file)
-        self._board.excuse()
+        self._state.excuse()
         self._deliver(results, arrival.clock if self._started else None)
         if self._analyzer.field is not None:
             self._idle_since = perf_counter()
@@ -88,7 +88,7 @@ class Session:
             view, arrived = self._views.pop(result.frame, None), self._arrived.popleft()
             work = None if released is None else now - released
             deliveries.append(Delivery(result, view, arrived, now - arrived, work))
-            self._board.post(deliveries[-1])
+            self._state.post(deliveries[-1])
         for sink in self._sinks:
             sink(deliveries)
         for delivery in deliveries:

@@ -18,9 +18,9 @@ ClassifierName = Literal["forest", "svm", "rbf", "lda", "logistic"]
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """Scores each class; probabilities are the softmax of the scores times `sharpness`."""
+    """Scores each class. Probabilities are the softmax of scores times `inverse_temperature`."""
 
-    sharpness: Array
+    inverse_temperature: Array
 
     def scores(self, features: Array) -> Array:
         """(n, n_features) to (n, n_classes)."""
@@ -28,7 +28,7 @@ class Classifier:
 
     def probabilities(self, features: Array) -> Array:
         """(n, n_features) to (n, n_classes), or one vector to one vector."""
-        scores = self.scores(np.atleast_2d(features)) * self.sharpness
+        scores = self.scores(np.atleast_2d(features)) * self.inverse_temperature
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         odds /= odds.sum(axis=1, keepdims=True)
         if np.isnan(odds).any():
@@ -38,7 +38,9 @@ class Classifier:
 
     def arrays(self, prefix: str) -> dict[str, Array]:
         """Everything that `load_classifier` needs, by name."""
-        return {f"{prefix}/{field.name}": getattr(self, field.name) for field in fields(self)}
+        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        named["sharpness"] = named.pop("inverse_temperature")  # Its name in the file format.
+        return {f"{prefix}/{name}": array for name, array in named.items()}
 
     def _check_width(self, features: Array, expected: int) -> None:
         if features.shape[1] != expected:
@@ -93,14 +95,71 @@ class RadialBasis(Linear):
         stretch = container.array(f"{prefix}/stretch", np.float64, (None,))
         shape = (len(linear.weights), len(stretch))
         support = container.array(f"{prefix}/support", np.float64, shape)
-        return cls(linear.sharpness, linear.weights, linear.bias, stretch, support)
+        return cls(linear.inverse_temperature, linear.weights, linear.bias, stretch, support)
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Classifier):
+    """Trees in one table of nodes. Scores are the logarithms of the classes' mean shares.
+
+    Attributes
+    ----------
+    roots : (n_trees,) int32
+    splits : (n_nodes, 3) int32
+        The feature, and the nodes to go to when it is at most, or above, the threshold. Children
+        come after their parent. A leaf has feature -1, and its row of `shares` in second place.
+    thresholds : (n_nodes,) float32
+    shares : (n_leaves, n_classes) float32
+    n_features : (1,) int32
+    """
+
+    roots: Array
+    splits: Array
+    thresholds: Array
+    shares: Array
+    n_features: Array
+
+    def scores(self, features: Array) -> Array:
+        from endosift.models.forest import vote  # Only forests pay for importing Numba.
+
+        self._check_width(features, self.n_features[0])
+        # Starting above zero keeps the logarithm of a unanimous vote finite.
+        totals = np.full((len(features), self.shares.shape[1]), 1e-2)
+        features = np.array(features, np.float32, order="C")
+        vote(features, self.roots, self.splits, self.thresholds, self.shares, totals)
+        scores: Array = np.log(totals)
+        return scores
+
+    @classmethod
+    def read(cls, container: Container, prefix: str, n_classes: int) -> Self:
+        splits = container.array(f"{prefix}/splits", np.int32, (None, 3))
+        forest = cls(
+            container.array(f"{prefix}/sharpness", np.float64, (1,)),
+            container.array(f"{prefix}/roots", np.int32, (None,)),
+            splits,
+            container.array(f"{prefix}/thresholds", np.float32, (len(splits),)),
+            container.array(f"{prefix}/shares", np.float32, (None, n_classes)),
+            container.array(f"{prefix}/n_features", np.int32, (1,)),
+        )
+        if not forest._is_sound():
+            raise InputError("the model is damaged: its forest has an index out of range.")
+        return forest
+
+    def _is_sound(self) -> bool:
+        n_nodes, is_leaf = len(self.splits), self.splits[:, 0] < 0
+        rows, children = self.splits[is_leaf, 1], self.splits[~is_leaf, 1:]
+        return bool(
+            ((self.roots >= 0) & (self.roots < n_nodes)).all()
+            and (self.splits[:, 0] < self.n_features[0]).all()
+            and ((rows >= 0) & (rows < len(self.shares))).all()
+            and ((children > np.flatnonzero(~is_leaf)[:, None]) & (children < n_nodes)).all()
+            and (self.shares >= 0).all()
+        )
 
 
 def load_classifier(container: Container, prefix: str, n_classes: int) -> Classifier:
     """Read a classifier that `Classifier.arrays` stored, checking every shape and index."""
     if f"{prefix}/roots" in container:
-        from endosift.models.forest import Forest
-
         return Forest.read(container, prefix, n_classes)
     kind = RadialBasis if f"{prefix}/support" in container else Linear
     return kind.read(container, prefix, n_classes)

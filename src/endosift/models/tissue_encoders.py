@@ -11,15 +11,15 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.features.backbone import SIDE, Window, load_backbone
+from endosift.features.backbone import SIDE, Crop, load_backbone
 from endosift.features.backbone_weights import Pin, pin_weights
 from endosift.features.jets import N_LINKS, N_STATISTICS, jet_statistics
-from endosift.geometry.resizing import resize
+from endosift.geometry.field import resize
 from endosift.geometry.view import View
 from endosift.models.classifiers import ClassifierName
 from endosift.models.scale import Scale, framed
 from endosift.models.textures import TEXTURES, Texture
-from endosift.models.tissue_recipes import CODERS, TissueRecipe
+from endosift.models.tissue_recipes import CODING_METHODS, TissueRecipe
 
 if TYPE_CHECKING:
     from endosift.coding.codebook import Codebook
@@ -84,7 +84,7 @@ class Encoder:
 
 @dataclass(frozen=True, eq=False)
 class DefaultEncoder(Encoder):
-    """Statistics of local shape. Training also describes `n_variants` changed copies of a frame."""
+    """Statistics of local shape. Training also describes `n_augmentations` copies."""
 
     diameter = 200.0
     classifier = "lda"
@@ -92,7 +92,7 @@ class DefaultEncoder(Encoder):
     n_unwatched = N_LINKS
     parts: ClassVar[tuple[Part, ...]] = (Part(slice(None), shrinkage=0.1),)
 
-    n_variants: int = 0
+    n_augmentations: int = 0
 
     def encode(self, view: View) -> Array:
         return self.describe(*self.image(view))
@@ -106,7 +106,7 @@ class DefaultEncoder(Encoder):
 
     @classmethod
     def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
-        return cls(recipe, scale, _n_variants(recipe))
+        return cls(recipe, scale, _n_augmentations(recipe))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -122,19 +122,19 @@ class DeepEncoder(DefaultEncoder):
     pin: Pin
 
     def describe(self, image: Array, mask: Mask) -> Array:
-        maps, window = self._maps(image, mask)
-        return np.concatenate([window.pool(maps, mask), jet_statistics(image, mask)])
+        maps, crop = self._maps(image, mask)
+        return np.concatenate([crop.pool(maps, mask), jet_statistics(image, mask)])
 
     def encoder_of_parts(self, view: View) -> Callable[[View], Array]:
         """The network runs once, and a part pools only its own places."""
         image, mask = self.image(view)
-        maps, window = self._maps(image, mask)
+        maps, crop = self._maps(image, mask)
 
         def encode(part: View) -> Array:
             keep = np.zeros(view.field.shape, np.uint8)
             keep[part.field.box] = part.field.byte_mask
             inside = resize(keep[view.field.box], self.scale.factor(view)) > 254.5
-            return np.concatenate([window.pool(maps, inside), jet_statistics(image, inside)])
+            return np.concatenate([crop.pool(maps, inside), jet_statistics(image, inside)])
 
         return encode
 
@@ -146,7 +146,7 @@ class DeepEncoder(DefaultEncoder):
         pin = pin_weights(recipe.backbone)
         load_backbone(pin)
         recipe = replace(recipe, backbone=pin.name or "local")
-        return cls(recipe, scale, _n_variants(recipe), pin=pin)
+        return cls(recipe, scale, _n_augmentations(recipe), pin=pin)
 
     @classmethod
     def read(cls, container: Container, recipe: TissueRecipe, scale: Scale) -> Self:
@@ -154,7 +154,7 @@ class DeepEncoder(DefaultEncoder):
         load_backbone(pin)
         return cls(recipe, scale, pin=pin)
 
-    def _maps(self, image: Array, mask: Mask) -> tuple[list[Array], Window]:
+    def _maps(self, image: Array, mask: Mask) -> tuple[list[Array], Crop]:
         # The window of a typical training field fills the network's input, whatever its shape.
         size = self.scale.size
         extent = self.scale.diameter * (max(size) / max(1, min(size)) if size else math.sqrt(0.75))
@@ -227,7 +227,7 @@ class CodingEncoder(Encoder):
         return cls(recipe, scale, Codebook.from_container(container, ""))
 
 
-def _n_variants(recipe: TissueRecipe) -> int:
+def _n_augmentations(recipe: TissueRecipe) -> int:
     """One of each kind for the discriminant. No other classifier learns from them."""
     return 3 if recipe.classifier in (None, "lda") else 0
 
@@ -235,6 +235,6 @@ def _n_variants(recipe: TissueRecipe) -> int:
 ENCODERS: dict[str, type[Encoder]] = {
     "default": DefaultEncoder,
     "deep": DeepEncoder,
-    **dict.fromkeys(CODERS, CodingEncoder),
+    **dict.fromkeys(CODING_METHODS, CodingEncoder),
     **dict.fromkeys(TEXTURES, TextureEncoder),
 }

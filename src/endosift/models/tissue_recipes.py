@@ -11,8 +11,8 @@ from endosift.models.classifiers import ClassifierName
 from endosift.models.scale import Contrast
 from endosift.models.textures import TEXTURES, TextureSettings
 
-CODERS = ("bow", "sc", "llc", "lsc")
-METHODS = ("default", "deep", *CODERS, *TEXTURES)
+CODING_METHODS = ("bow", "sc", "llc", "lsc")
+METHODS = ("default", "deep", *CODING_METHODS, *TEXTURES)
 
 _MOST_ENTROPY = 8
 

@@ -33,7 +33,7 @@ _READ_AHEAD = 8
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How recordings are read: what the user says about them, and their bundle if they are raw."""
 
     settings: Settings = field(default_factory=Settings)
@@ -43,7 +43,7 @@ class Reading:
         given = self.settings
         return open_recording(path, fps=given.fps, pixel_size=given.pixel_size, width=given.width)
 
-    def of(self, recording: Recording, pixel_size: float | None = None) -> Reading:
+    def of(self, recording: Recording, pixel_size: float | None = None) -> ReadOptions:
         """How this recording is read: at `pixel_size`, or else at the one that it states.
 
         Raises
@@ -55,7 +55,7 @@ class Reading:
             check_sequence(recording, FrameStream(self.settings, self.bundle))
         return self.at_pixel_size(pixel_size or recording.pixel_size)
 
-    def at_pixel_size(self, pixel_size: float | None) -> Reading:
+    def at_pixel_size(self, pixel_size: float | None) -> ReadOptions:
         return replace(self, settings=replace(self.settings, pixel_size=pixel_size))
 
     def linked(
@@ -90,18 +90,18 @@ class Analysis:
 
     tissue_model: TissueModel | None = None
     triage_model: TriageModel | None = None
-    reading: Reading = field(default_factory=Reading)
+    read_options: ReadOptions = field(default_factory=ReadOptions)
 
     def analyzer(self, recording: Recording, observer: Observer | None = None) -> Analyzer:
-        reading = self.reading.of(recording)
+        read_options = self.read_options.of(recording)
         shares_contrast = needs_limits(self.tissue_model, self.triage_model)
         return Analyzer(
             self.tissue_model,
             triage_model=self.triage_model,
-            bundle=reading.bundle,
-            settings=reading.settings,
+            bundle=read_options.bundle,
+            settings=read_options.settings,
             observer=observer,
-            limits=reading.limits(recording) if shares_contrast else None,
+            limits=read_options.limits(recording) if shares_contrast else None,
         )
 
 
@@ -136,9 +136,11 @@ def analyze(
     The parameters are those of `Analyzer`; `stills` is short for `Settings(stills=True)`.
     """
     settings = settings or Settings()
-    reading = Reading(replace(settings, stills=stills or settings.stills), as_bundle(bundle))
-    analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), reading)
-    with naming(Path(path)), reading.open(Path(path)) as recording:
+    read_options = ReadOptions(
+        replace(settings, stills=stills or settings.stills), as_bundle(bundle)
+    )
+    analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), read_options)
+    with naming(Path(path)), read_options.open(Path(path)) as recording:
         analyzer = analysis.analyzer(recording)
         results = Results(run(analyzer, read_ahead(recording)))
     results.classes = analyzer.classes

@@ -76,10 +76,12 @@ def best_calibrated(
         for held_out in inner_folds(labels, patients):
             scores[held_out] = fit(~held_out).scores(features[held_out])
         trials.append((*_calibrate(scores, labels), fit, scores))
-    _, sharpness, fit, scores = min(trials, key=lambda trial: trial[0])
+    _, inverse_temperature, fit, scores = min(trials, key=lambda trial: trial[0])
     classifier = fit(np.ones(len(labels), bool))
-    odds = np.exp(sharpness * (scores - scores.max(axis=1, keepdims=True)))
-    return replace(classifier, sharpness=np.array([sharpness])), odds / odds.sum(1, keepdims=True)
+    odds = np.exp(inverse_temperature * (scores - scores.max(axis=1, keepdims=True)))
+    return replace(
+        classifier, inverse_temperature=np.array([inverse_temperature])
+    ), odds / odds.sum(1, keepdims=True)
 
 
 def inner_folds(labels: Array, patients: Array, n_folds: int = 4) -> Iterator[Mask]:
@@ -175,7 +177,7 @@ def _forest(features: Array, labels: Array, seed: int) -> Classifier:
 
 def flatten_forest(forest: Any) -> Classifier:
     """A fitted scikit-learn forest as a `Forest` that gives the same probabilities."""
-    from endosift.models.forest import Forest
+    from endosift.models.classifiers import Forest
 
     trees = [estimator.tree_ for estimator in forest.estimators_]
     sizes = [tree.node_count for tree in trees]

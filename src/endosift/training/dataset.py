@@ -18,9 +18,8 @@ from endosift.io.labels import LabelRow
 from endosift.io.recording import Frame, Recording
 from endosift.models.scale import Geometry
 from endosift.pipeline.neighbours import Comparer, Linked
-from endosift.pipeline.parallel import Workers
-from endosift.pipeline.progress import Progress, silent
-from endosift.pipeline.recordings import Reading
+from endosift.pipeline.recordings import ReadOptions
+from endosift.pipeline.tasks import Progress, Workers, silent
 from endosift.training.annotations import Annotations, consensus
 
 _Result = TypeVar("_Result")
@@ -28,14 +27,14 @@ _Result = TypeVar("_Result")
 _SURVEYED_PER_PATIENT = 4
 
 
-class Tag(NamedTuple):
+class LabelledFrame(NamedTuple):
     """A distinct labelled frame, without its pixels.
 
-    `source` indexes the dataset's sources; `ordinal` counts the recording's distinct frames;
+    `recording` indexes the dataset's sources; `ordinal` counts the recording's distinct frames;
     `votes` pairs annotators with their labels; `digest` identifies the pixels.
     """
 
-    source: int
+    recording: int
     frame: int
     ordinal: int
     label: str
@@ -46,14 +45,14 @@ class Tag(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class LabelledRecording:
     """One recording or still, with its rows. `name` is its path below the dataset's folder."""
 
     number: int
     path: Path
     name: str
     rows: tuple[LabelRow, ...]
-    reading: Reading
+    read_options: ReadOptions
 
     @property
     def patients(self) -> set[str]:
@@ -61,14 +60,14 @@ class Source:
 
     def frames(
         self, comparer: Comparer | None = None, shares_contrast: bool = False
-    ) -> Iterator[tuple[Tag, Linked]]:
+    ) -> Iterator[tuple[LabelledFrame, Linked]]:
         """The distinct labelled frames, in order. Those before any lit frame have no view."""
         annotations, digests = Annotations(self.rows), dict[int, int]()
-        with self.reading.open(self.path) as recording:
-            reading = self._reading_of(recording)
-            limits = reading.limits(recording) if shares_contrast else None
+        with self.read_options.open(self.path) as recording:
+            read_options = self._read_options_of(recording)
+            limits = read_options.limits(recording) if shares_contrast else None
             frames = _digested(recording, digests)
-            for ordinal, linked in enumerate(reading.linked(frames, comparer, limits)):
+            for ordinal, linked in enumerate(read_options.linked(frames, comparer, limits)):
                 indices = [step.index for step in (linked.step, *linked.repeats)]
                 if annotations.last_frame is not None and indices[0] > annotations.last_frame:
                     return
@@ -77,31 +76,36 @@ class Source:
                 if (label := consensus(rows)) is not None:
                     votes = tuple((row.annotator, row.label) for row in rows if row.annotator)
                     who = (self.patient_of(rows[0]), rows[0].fold or "")
-                    yield Tag(self.number, indices[0], ordinal, label, *who, votes, digest), linked
+                    yield (
+                        LabelledFrame(self.number, indices[0], ordinal, label, *who, votes, digest),
+                        linked,
+                    )
 
-    def views(self, shares_contrast: bool = False) -> Iterator[tuple[Tag, View]]:
-        for tag, linked in self.frames(shares_contrast=shares_contrast):
+    def views(self, shares_contrast: bool = False) -> Iterator[tuple[LabelledFrame, View]]:
+        for example, linked in self.frames(shares_contrast=shares_contrast):
             if linked.step.view is not None:
-                yield tag, linked.step.view
+                yield example, linked.step.view
 
     def geometry(self) -> list[Geometry]:
         """That of the first lit frame, if there is one."""
-        with self.reading.open(self.path) as recording:
-            return [Geometry.of(v) for v in islice(self._reading_of(recording).views(recording), 1)]
+        with self.read_options.open(self.path) as recording:
+            return [
+                Geometry.of(v) for v in islice(self._read_options_of(recording).views(recording), 1)
+            ]
 
     def patient_of(self, row: LabelRow) -> str:
         return row.patient or self.name
 
-    def _reading_of(self, recording: Recording) -> Reading:
+    def _read_options_of(self, recording: Recording) -> ReadOptions:
         in_table = next((row.pixel_size for row in self.rows if row.pixel_size), None)
-        return self.reading.of(recording, in_table)
+        return self.read_options.of(recording, in_table)
 
 
 @dataclass(frozen=True)
 class Dataset:
     """The recordings of some label tables. A row with no patient counts as its recording's own."""
 
-    sources: tuple[Source, ...]
+    recordings: tuple[LabelledRecording, ...]
     workers: Workers = field(default_factory=Workers)
     progress: Progress = silent
 
@@ -109,7 +113,7 @@ class Dataset:
     def of(
         cls,
         rows: Iterable[LabelRow],
-        reading: Reading | None = None,
+        read_options: ReadOptions | None = None,
         workers: Workers | None = None,
         progress: Progress = silent,
     ) -> Self:
@@ -120,38 +124,44 @@ class Dataset:
             raise InputError("the tables have no rows with labels of this kind.")
         levels = zip(*(path.parent.parts for path in by_path), strict=False)
         shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-        sources = tuple(
-            Source(number, path, "/".join(path.parts[shared:]), tuple(own), reading or Reading())
+        recordings = tuple(
+            LabelledRecording(
+                number,
+                path,
+                "/".join(path.parts[shared:]),
+                tuple(own),
+                read_options or ReadOptions(),
+            )
             for number, (path, own) in enumerate(by_path.items())
         )
-        return cls(sources, workers or Workers(), progress)
+        return cls(recordings, workers or Workers(), progress)
 
     @property
     def patients(self) -> set[str]:
-        return {patient for source in self.sources for patient in source.patients}
+        return {patient for recording in self.recordings for patient in recording.patients}
 
     def map(
         self,
         stage: str,
-        task: Callable[[Source], Iterable[_Result]],
-        sources: Sequence[Source] | None = None,
+        task: Callable[[LabelledRecording], Iterable[_Result]],
+        recordings: Sequence[LabelledRecording] | None = None,
     ) -> list[_Result]:
         """All that `task` yields for each source, in the sources' order however it was run."""
-        sources = self.sources if sources is None else sources
-        size = min(64, 1 + len(sources) // 32)
-        batches = [sources[start : start + size] for start in range(0, len(sources), size)]
+        recordings = self.recordings if recordings is None else recordings
+        size = min(64, 1 + len(recordings) // 32)
+        batches = [recordings[start : start + size] for start in range(0, len(recordings), size)]
         results, n_done = {}, 0
-        self.progress(stage, 0, len(sources))
+        self.progress(stage, 0, len(recordings))
         for position, result in self.workers.run(partial(_run_batch, task), batches):
             results[position], n_done = result, n_done + len(batches[position])
-            self.progress(stage, n_done, len(sources))
+            self.progress(stage, n_done, len(recordings))
         return list(chain.from_iterable(results[position] for position in sorted(results)))
 
-    def spread(self, per_patient: int) -> list[Source]:
+    def spread(self, per_patient: int) -> list[LabelledRecording]:
         """Up to so many sources of each patient, evenly spaced among that patient's."""
         by_patient = defaultdict(list)
-        for source in self.sources:
-            by_patient[min(source.patients)].append(source)
+        for recording in self.recordings:
+            by_patient[min(recording.patients)].append(recording)
         return [s for own in by_patient.values() for s in own[:: -(-len(own) // per_patient)]]
 
     def survey(self) -> list[tuple[set[str], Geometry]]:
@@ -162,21 +172,25 @@ class Dataset:
         return found
 
 
-def column(tags: Sequence[Tag], name: str) -> Array:
+def column(examples: Sequence[LabelledFrame], name: str) -> Array:
     """One attribute of every tag."""
-    return np.array([getattr(tag, name) for tag in tags], np.uint64 if name == "digest" else None)
+    return np.array(
+        [getattr(example, name) for example in examples], np.uint64 if name == "digest" else None
+    )
 
 
-def _run_batch(task: Callable[[Source], Iterable[Any]], sources: Sequence[Source]) -> list[Any]:
+def _run_batch(
+    task: Callable[[LabelledRecording], Iterable[Any]], recordings: Sequence[LabelledRecording]
+) -> list[Any]:
     results: list[Any] = []
-    for source in sources:
-        with naming(source.path):
-            results += task(source)
+    for recording in recordings:
+        with naming(recording.path):
+            results += task(recording)
     return results
 
 
-def _survey(source: Source) -> list[tuple[set[str], Geometry]]:
-    return [(source.patients, geometry) for geometry in source.geometry()]
+def _survey(recording: LabelledRecording) -> list[tuple[set[str], Geometry]]:
+    return [(recording.patients, geometry) for geometry in recording.geometry()]
 
 
 def _digested(frames: Iterable[Frame], digests: dict[int, int]) -> Iterator[Frame]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.geometry.view import View
-from endosift.io.digests import file_digest
-from endosift.training.dataset import Dataset, Tag, column
+from endosift.io.files import file_digest
+from endosift.training.dataset import Dataset, LabelledFrame, column
 
 _SIDE = 20
 _NEAR_DUPLICATE = 0.97
@@ -36,9 +36,9 @@ def fingerprint(view: View) -> Array:
 def shared_files(dataset: Dataset) -> list[str]:
     """A sentence for each file, or copy of one, that stands under two patients."""
     by_content: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
-    for source in dataset.sources:
-        key = file_digest(source.path) if source.path.is_file() else str(source.path)
-        by_content[key] += [(patient, source.name) for patient in sorted(source.patients)]
+    for recording in dataset.recordings:
+        key = file_digest(recording.path) if recording.path.is_file() else str(recording.path)
+        by_content[key] += [(patient, recording.name) for patient in sorted(recording.patients)]
     leaks = []
     for (patient, path), *others in by_content.values():
         for other, other_path in [each for each in others if each[0] != patient][:1]:
@@ -47,35 +47,43 @@ def shared_files(dataset: Dataset) -> list[str]:
 
 
 def near_duplicates(
-    dataset: Dataset, tags: Sequence[Tag], fingerprints: Sequence[Array | None]
+    dataset: Dataset, examples: Sequence[LabelledFrame], fingerprints: Sequence[Array | None]
 ) -> list[str]:
     """A sentence for each pair of recordings of two patients that share a frame, or nearly."""
-    tags = [tag for tag, vector in zip(tags, fingerprints, strict=True) if vector is not None]
+    examples = [
+        example
+        for example, vector in zip(examples, fingerprints, strict=True)
+        if vector is not None
+    ]
     vectors = np.array([vector for vector in fingerprints if vector is not None], np.float32)
-    patients = np.unique(column(tags, "patient"), return_inverse=True)[1]
+    patients = np.unique(column(examples, "patient"), return_inverse=True)[1]
     leaks: dict[tuple[int, int], str] = {}
-    for start in range(0, len(tags), _BLOCK):
+    for start in range(0, len(examples), _BLOCK):
         block = slice(start, start + _BLOCK)
         close = vectors[block] @ vectors[start:].T > _NEAR_DUPLICATE
         close &= patients[block, None] != patients[start:]
         for row in np.flatnonzero(close.any(axis=1)):
-            pair = sorted([tags[start + row], tags[start + close[row].argmax()]])
-            first, second = (_place(dataset, tag) for tag in pair)
+            pair = sorted([examples[start + row], examples[start + close[row].argmax()]])
+            first, second = (_place(dataset, example) for example in pair)
             leaks.setdefault(
-                (pair[0].source, pair[1].source), f"{first} and {second} look the same"
+                (pair[0].recording, pair[1].recording), f"{first} and {second} look the same"
             )
     return list(leaks.values())
 
 
-def seen_in_training(dataset: Dataset, tags: Sequence[Tag], trained_on: Array) -> list[str]:
+def seen_in_training(
+    dataset: Dataset, examples: Sequence[LabelledFrame], trained_on: Array
+) -> list[str]:
     """A sentence for each recording that has a frame on which the model was trained."""
-    seen = np.isin(column(tags, "digest"), trained_on)
-    numbers = np.unique(column(tags, "source")[seen])
-    return [f"the model was trained on {dataset.sources[number].name}" for number in numbers]
+    seen = np.isin(column(examples, "digest"), trained_on)
+    numbers = np.unique(column(examples, "recording")[seen])
+    return [f"the model was trained on {dataset.recordings[number].name}" for number in numbers]
 
 
-def _place(dataset: Dataset, tag: Tag) -> str:
-    return f"frame {tag.frame} of {dataset.sources[tag.source].name} ({tag.patient})"
+def _place(dataset: Dataset, example: LabelledFrame) -> str:
+    return (
+        f"frame {example.frame} of {dataset.recordings[example.recording].name} ({example.patient})"
+    )
 
 
 def _unit(values: Array) -> Array:

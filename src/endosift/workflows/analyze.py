@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from endosift._version import __version__
 from endosift.errors import InputError, naming
 from endosift.io.atomic import atomic_folder, check_folder
-from endosift.io.digests import files_digest
+from endosift.io.files import files_digest
 from endosift.io.labels import LabelRow
+from endosift.io.locations import remember
 from endosift.io.recording import Recording
-from endosift.io.whereabouts import remember
-from endosift.pipeline.progress import Progress, silent
 from endosift.pipeline.recordings import Analysis, read_ahead, run
 from endosift.pipeline.results import FrameResult
+from endosift.pipeline.tasks import Progress, silent
 from endosift.workflows.corrections import corrected, located
 from endosift.workflows.results_folder import (
     ResultsWriter,
@@ -62,7 +62,7 @@ class Outcome(NamedTuple):
 def run_job(job: Job, progress: Progress = silent, *, spare_core: bool = False) -> Outcome:
     """Do a job. A recording that cannot be analysed gives an outcome with an error."""
     try:
-        with naming(job.path), job.analysis.reading.open(job.path) as recording:
+        with naming(job.path), job.analysis.read_options.open(job.path) as recording:
             return _analyze(job, recording, progress, spare_core)
     except InputError as error:
         return Outcome(job, error=str(error))
@@ -121,7 +121,7 @@ def _analyze(job: Job, recording: Recording, progress: Progress, spare_core: boo
 def _identity(job: Job, recording: Recording, rows: Sequence[LabelRow]) -> dict[str, Any]:
     """The entries of the summary that say what the results were made from."""
     labels = repr([(row.first_frame, row.last_frame, row.label, row.annotator) for row in rows])
-    settings = asdict(job.analysis.reading.settings)
+    settings = asdict(job.analysis.read_options.settings)
     return {
         "input_digest": files_digest(recording.files),
         "models": model_digests(job.analysis),

@@ -17,7 +17,7 @@ from endosift.models.classifiers import Linear
 from endosift.models.triage import BUILTIN_PATH, TriageModel, TriageRecipe
 from endosift.models.triage_cues import CueDescriber, Link
 from endosift.pipeline.neighbours import Comparer, Linked
-from endosift.pipeline.recordings import Reading
+from endosift.pipeline.recordings import ReadOptions
 from endosift.pipeline.settings import Settings
 from endosift.simulate.cohort import simulate_recording
 from endosift.simulate.frames import simulate_bundle
@@ -88,12 +88,12 @@ def simulated_frames(
 ) -> Iterator[tuple[Truth, Linked]]:
     """Write one recording through its codec, and read it back as `analyze` does."""
     bundle = Bundle.from_flat_field(*simulate_bundle(settings)[:2]) if settings.raw else None
-    reading = Reading(Settings(), bundle)
+    read_options = ReadOptions(Settings(), bundle)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"recording{settings.suffix}")
         truths = simulate_recording(path, settings, patient)
-        with reading.open(path) as recording:
-            for linked in reading.linked(recording, comparer):
+        with read_options.open(path) as recording:
+            for linked in read_options.linked(recording, comparer):
                 yield truths[linked.step.index // settings.copies], linked
 
 

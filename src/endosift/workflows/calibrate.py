@@ -10,10 +10,9 @@ from endosift._types import Array
 from endosift.errors import InputError, naming
 from endosift.geometry.bundle import Bundle
 from endosift.geometry.gaps import dead_cores
-from endosift.io.atomic import atomic_file, check_file
+from endosift.io.atomic import atomic_file, check_file, refuse_input
 from endosift.io.readers import open_recording
 from endosift.report.calibration import draw_calibration, neighbour_counts
-from endosift.workflows.overwriting import refuse_input
 
 
 def calibrate(

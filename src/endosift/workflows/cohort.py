@@ -9,10 +9,9 @@ from endosift.errors import InputError
 from endosift.io.atomic import atomic_file, locked
 from endosift.io.discovery import find_recordings, unique_names
 from endosift.io.tables import read_table, write_table
-from endosift.pipeline.parallel import Workers
-from endosift.pipeline.progress import Progress, silent
 from endosift.pipeline.recordings import Analysis
 from endosift.pipeline.results import QUALITIES
+from endosift.pipeline.tasks import Progress, Workers, silent
 from endosift.workflows.analyze import Job, Outcome, Outputs, anonymised, run_job
 from endosift.workflows.corrections import read_corrections
 from endosift.workflows.results_folder import read_summary

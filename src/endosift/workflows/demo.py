@@ -12,8 +12,8 @@ from endosift.models.loading import as_tissue_model
 from endosift.models.textures import TEXTURES
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageRecipe, builtin_triage
-from endosift.pipeline.progress import Progress, silent
 from endosift.pipeline.recordings import Analysis
+from endosift.pipeline.tasks import Progress, silent
 from endosift.simulate.cohort import simulate_cohort, simulate_recording
 from endosift.simulate.settings import PRESETS, Simulation
 from endosift.workflows.analyze import Outputs
@@ -54,7 +54,7 @@ def run_demo(folder: Path, progress: Progress = silent) -> Path:
 def run_paper_protocol(folder: Path, progress: Progress = silent) -> dict[str, Any]:
     """Evaluate triage as Leonovych et al. did, on nine simulated lung recordings."""
     from endosift.workflows.evaluate_triage import evaluate_triage
-    from endosift.workflows.evaluation import Protocol
+    from endosift.workflows.evaluation import EvaluationSettings
 
     _claim(folder)
     simulate_with_progress(folder / "lung", PRESETS["paper"], True, progress)
@@ -65,7 +65,9 @@ def run_paper_protocol(folder: Path, progress: Progress = silent) -> dict[str, A
         Labels([folder / "lung" / "triage.csv"], progress=progress),
         [*recipes, TriageRecipe()],
         folder / "evaluation",
-        Protocol(split="leave-one-out", force=True, remark="These recordings are simulated."),
+        EvaluationSettings(
+            split="leave-one-out", force=True, remark="These recordings are simulated."
+        ),
     )
 
 

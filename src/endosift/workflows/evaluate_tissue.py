@@ -16,10 +16,10 @@ from endosift.models.triage import builtin_triage
 from endosift.report.tissue_evaluation import tissue_document
 from endosift.training.dataset import Dataset, column
 from endosift.training.metrics import Outcomes, paired_difference
-from endosift.training.tissue import check_classes, fit_tissue
-from endosift.training.tissue_frames import TissueFrames, encode_frames, fit_encoders
-from endosift.training.tissue_scores import HeldOut, score_tissue
-from endosift.workflows.evaluation import Evaluation, Protocol
+from endosift.training.tissue.fit import check_classes, fit_tissue
+from endosift.training.tissue.frames import TissueFrames, encode_frames, fit_encoders
+from endosift.training.tissue.scores import HeldOut, score_tissue
+from endosift.workflows.evaluation import Evaluation, EvaluationSettings
 from endosift.workflows.train import Labels
 
 
@@ -27,17 +27,17 @@ def evaluate_tissue(
     labels: Labels,
     subjects: Sequence[TissueRecipe] | TissueModel,
     folder: Path,
-    protocol: Protocol | None = None,
+    settings: EvaluationSettings | None = None,
 ) -> dict[str, Any]:
     """Cross-validate recipes or test a model, write the results, and return the metrics."""
-    protocol = protocol or Protocol()
+    settings = settings or EvaluationSettings()
     model = subjects if isinstance(subjects, TissueModel) else None
-    run = Evaluation(labels, "tissue", folder, protocol, given_model=model is not None)
+    run = Evaluation(labels, "tissue", folder, settings, given_model=model is not None)
     classes = _classes(run.dataset, model)
-    positive = _positive(classes, protocol.positive)
+    positive = _positive(classes, settings.positive)
     encoders = _encoders(run, subjects)
     frames = encode_frames(run.dataset, list(chain(*encoders.values())), builtin_triage())
-    run.check_frames(frames.tags, frames.fingerprints, model.trained_on if model else None)
+    run.check_frames(frames.examples, frames.fingerprints, model.trained_on if model else None)
     if frames.n_unlit:
         run.warnings.append(f"{frames.n_unlit} labelled frames are black, and could not be scored.")
 
@@ -46,22 +46,24 @@ def evaluate_tissue(
     predictions = []
     for method, own in encoders.items():
         held_out = _held_out(run, frames, own, model, classes)
-        voting = labels.reading.settings.voting(own[0].recipe.window)
+        voting = labels.read_options.settings.voting(own[0].recipe.window)
         outcomes[method] = voted = held_out.voted(voting)
         metrics[method] = score_tissue(held_out, voted, voting, positive) | {
             "seconds_per_frame": round(float(np.median([frames.seconds[e] for e in own])), 6),
             "difference": paired_difference(voted, next(iter(outcomes.values())), classes),
             **run.facts,
         }
-        predictions += run.prediction_rows(method, held_out.tags, _columns(held_out, voted))
+        predictions += run.prediction_rows(method, held_out.examples, _columns(held_out, voted))
     run.dataset.progress("Writing the report", 0, None)
-    entropies = {name: frames.entropies[column(frames.tags, "label") == name] for name in classes}
+    entropies = {
+        name: frames.entropies[column(frames.examples, "label") == name] for name in classes
+    }
     run.write(metrics, predictions, tissue_document(metrics, outcomes, entropies))
     return metrics
 
 
 def _classes(dataset: Dataset, model: TissueModel | None) -> list[str]:
-    labelled = sorted({row.label for source in dataset.sources for row in source.rows})
+    labelled = sorted({row.label for recording in dataset.recordings for row in recording.rows})
     if model is None:
         check_classes(set(labelled))
         return labelled
@@ -98,7 +100,7 @@ def _held_out(
     given: TissueModel | None,
     classes: Sequence[str],
 ) -> HeldOut:
-    tests, parts = run.test_frames(frames.tags), []
+    tests, parts = run.test_frames(frames.examples), []
     for n, ((fold, test), encoder) in enumerate(zip(tests.items(), encoders, strict=True)):
         run.dataset.progress(f"Testing {encoder.recipe.method}", n, len(encoders))
         model = given or fit_tissue(encoder, frames, ~test)
@@ -108,8 +110,8 @@ def _held_out(
     positions, folds, probabilities, novel, floors, pruned = map(
         np.concatenate, zip(*parts, strict=True)
     )
-    tags, kept = [frames.tags[n] for n in positions], frames.kept[positions] & ~pruned
-    return HeldOut(classes, tags, folds, probabilities, novel, floors, pruned, kept)
+    examples, kept = [frames.examples[n] for n in positions], frames.kept[positions] & ~pruned
+    return HeldOut(classes, examples, folds, probabilities, novel, floors, pruned, kept)
 
 
 def _predict(model: TissueModel, frames: TissueFrames, test: Mask, fold: str) -> tuple[Array, ...]:

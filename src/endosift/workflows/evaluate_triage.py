@@ -14,9 +14,9 @@ from endosift.pipeline.results import QUALITIES
 from endosift.report.triage_evaluation import triage_document
 from endosift.training.dataset import Dataset, column
 from endosift.training.metrics import paired_difference
-from endosift.training.triage import TriageFrames, describe_frames, fit_triage, untrained
-from endosift.training.triage_scores import agreement, score_stage, score_triage, triage_outcomes
-from endosift.workflows.evaluation import Evaluation, Protocol
+from endosift.training.triage.fit import TriageFrames, describe_frames, fit_triage, untrained
+from endosift.training.triage.scores import agreement, score_stage, score_triage, triage_outcomes
+from endosift.workflows.evaluation import Evaluation, EvaluationSettings
 from endosift.workflows.train import Labels
 
 _PAPER_CLASSIFIERS: tuple[ClassifierName, ...] = ("forest", "svm", "lda")
@@ -44,7 +44,7 @@ def evaluate_triage(
     labels: Labels,
     subjects: Sequence[TriageRecipe] | TriageModel,
     folder: Path,
-    protocol: Protocol | None = None,
+    settings: EvaluationSettings | None = None,
     *,
     classifiers: Sequence[ClassifierName] = (),
     sweep: bool = True,
@@ -55,24 +55,28 @@ def evaluate_triage(
     the first, and under "method-classifier" for the others.
     """
     given_model = isinstance(subjects, TriageModel)
-    run = Evaluation(labels, "triage", folder, protocol or Protocol(), given_model=given_model)
+    run = Evaluation(
+        labels, "triage", folder, settings or EvaluationSettings(), given_model=given_model
+    )
     trials = _trials(run.dataset, subjects, classifiers, sweep)
     frames = describe_frames(run.dataset, [trial.model for trial in trials])
-    run.check_frames(frames.tags, frames.fingerprints, trials[0].model.trained_on)
-    tests = run.test_frames(frames.tags)
-    tags = [frames.tags[n] for test in tests.values() for n in np.flatnonzero(test)]
+    run.check_frames(frames.examples, frames.fingerprints, trials[0].model.trained_on)
+    tests = run.test_frames(frames.examples)
+    examples = [frames.examples[n] for test in tests.values() for n in np.flatnonzero(test)]
     folds = np.repeat(list(tests), [test.sum() for test in tests.values()])
-    shared = {"agreement": agreement(frames.tags), **run.facts}
+    shared = {"agreement": agreement(frames.examples), **run.facts}
 
     metrics: dict[str, Any] = {}
     outcomes, predictions = {}, []
     results = _run(run.dataset, trials, frames, list(tests.values()))
     for (name, model, reach), scores in zip(trials, results, strict=True):
         if reach is not None:
-            metrics[name].setdefault("sweep", {})[str(reach)] = score_stage(tags, scores, "noise")
+            metrics[name].setdefault("sweep", {})[str(reach)] = score_stage(
+                examples, scores, "noise"
+            )
             continue
-        outcomes[name] = own = triage_outcomes(tags, scores)
-        metrics[name] = score_triage(tags, scores) | {
+        outcomes[name] = own = triage_outcomes(examples, scores)
+        metrics[name] = score_triage(examples, scores) | {
             **shared,
             "method": model.recipe.method,
             "classifier": model.recipe.classifier_name,
@@ -80,7 +84,7 @@ def evaluate_triage(
         }
         columns = {"fold": folds, "predicted": np.array(QUALITIES)[own.predicted]}
         columns |= {f"{stage}_score": scores[:, n].round(4) for n, stage in enumerate(STAGES)}
-        predictions += run.prediction_rows(name, tags, columns)
+        predictions += run.prediction_rows(name, examples, columns)
     run.dataset.progress("Writing the report", 0, None)
     run.write(metrics, predictions, triage_document(metrics, outcomes))
     return metrics
@@ -113,7 +117,7 @@ def _trials(
 def _run(
     dataset: Dataset, trials: Sequence[_Trial], frames: TriageFrames, tests: list[Mask]
 ) -> list[Array]:
-    labels = column(frames.tags, "label")
+    labels = column(frames.examples, "label")
     tasks = [
         _Task(trial, features, labels, frames.lit, tests)
         for trial, features in zip(trials, frames.features, strict=True)

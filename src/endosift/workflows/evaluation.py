@@ -17,7 +17,7 @@ from endosift.io.label_row import UNSURE
 from endosift.io.tables import write_table
 from endosift.report.document import Document, write_document
 from endosift.training import leaks
-from endosift.training.dataset import Dataset, Tag, column
+from endosift.training.dataset import Dataset, LabelledFrame, column
 from endosift.training.folds import Split, make_folds
 from endosift.workflows.train import Labels, Task
 
@@ -29,7 +29,7 @@ _BY_RECORDING = (
 
 
 @dataclass(frozen=True)
-class Protocol(Checked):
+class EvaluationSettings(Checked):
     """How an evaluation splits its data and states its figures.
 
     Attributes
@@ -67,14 +67,20 @@ class Evaluation:
     """
 
     def __init__(
-        self, labels: Labels, task: Task, folder: Path, protocol: Protocol, *, given_model: bool
+        self,
+        labels: Labels,
+        task: Task,
+        folder: Path,
+        settings: EvaluationSettings,
+        *,
+        given_model: bool,
     ) -> None:
-        check_folder(folder, force=protocol.force)
-        self._folder, self._protocol = folder, protocol
-        self.dataset = labels.grouped(task, protocol.group_by)
-        self.tests, self._description = _plan(self.dataset, protocol, given_model)
-        self.warnings = [protocol.remark] if protocol.remark else []
-        if protocol.group_by == "recording":
+        check_folder(folder, force=settings.force)
+        self._folder, self._settings = folder, settings
+        self.dataset = labels.grouped(task, settings.group_by)
+        self.tests, self._description = _plan(self.dataset, settings, given_model)
+        self.warnings = [settings.remark] if settings.remark else []
+        if settings.group_by == "recording":
             self.warnings.append(_BY_RECORDING)
         self._check(leaks.shared_files(self.dataset))
 
@@ -82,41 +88,44 @@ class Evaluation:
     def facts(self) -> dict[str, Any]:
         """What the metrics of every method state."""
         return {
-            "group_by": self._protocol.group_by,
+            "group_by": self._settings.group_by,
             "protocol": self._description,
             "warnings": self.warnings,
         }
 
-    def test_frames(self, tags: Sequence[Tag]) -> dict[str, Mask]:
+    def test_frames(self, examples: Sequence[LabelledFrame]) -> dict[str, Mask]:
         """The test frames of each fold."""
-        patients = column(tags, "patient")
+        patients = column(examples, "patient")
         return {fold: np.isin(patients, list(tested)) for fold, tested in self.tests.items()}
 
     def check_frames(
-        self, tags: Sequence[Tag], fingerprints: Sequence[Array | None], trained_on: Array | None
+        self,
+        examples: Sequence[LabelledFrame],
+        fingerprints: Sequence[Array | None],
+        trained_on: Array | None,
     ) -> None:
         """Look for frames that two patients share, or that a given model was trained on."""
-        found = leaks.near_duplicates(self.dataset, tags, fingerprints)
+        found = leaks.near_duplicates(self.dataset, examples, fingerprints)
         if trained_on is not None:
-            found += leaks.seen_in_training(self.dataset, tags, trained_on)
+            found += leaks.seen_in_training(self.dataset, examples, trained_on)
         self._check(found)
 
     def prediction_rows(
-        self, method: str, tags: Sequence[Tag], columns: Mapping[str, Any]
+        self, method: str, examples: Sequence[LabelledFrame], columns: Mapping[str, Any]
     ) -> list[dict[str, Any]]:
-        """Rows of `predictions.csv`; `columns` hold a value for each of `tags`."""
+        """Rows of `predictions.csv`; `columns` hold a value for each of `examples`."""
         return [
-            {"method": method, "path": self.dataset.sources[tag.source].name}
-            | {"frame": tag.frame, "patient": tag.patient, "label": tag.label}
+            {"method": method, "path": self.dataset.recordings[example.recording].name}
+            | {"frame": example.frame, "patient": example.patient, "label": example.label}
             | {name: values[n] for name, values in columns.items()}
-            for n, tag in enumerate(tags)
+            for n, example in enumerate(examples)
         ]
 
     def write(
         self, metrics: Mapping[str, Any], predictions: Sequence[dict[str, Any]], document: Document
     ) -> None:
         """Write `metrics.json`, `predictions.csv`, the report and its figures, all or nothing."""
-        with atomic_folder(self._folder, force=self._protocol.force) as partial:
+        with atomic_folder(self._folder, force=self._settings.force) as partial:
             (partial / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="ascii")
             write_table(partial / "predictions.csv", list(predictions[0]), predictions)
             write_document(partial, document)
@@ -127,7 +136,7 @@ class Evaluation:
             return
         more = f" ({len(found) - _LEAKS_SHOWN} more)" if len(found) > _LEAKS_SHOWN else ""
         listed = "; ".join(found[:_LEAKS_SHOWN]) + more
-        if not self._protocol.allow_leaks:
+        if not self._settings.allow_leaks:
             raise InputError(
                 f"a leak would flatter the figures: {listed}.\n"
                 "Mend the table, or give --allow-leaks to go on and have the report say so."
@@ -136,20 +145,20 @@ class Evaluation:
 
 
 def _plan(
-    dataset: Dataset, protocol: Protocol, given_model: bool
+    dataset: Dataset, settings: EvaluationSettings, given_model: bool
 ) -> tuple[dict[str, set[str]], str]:
     """The test patients of each fold, and a sentence on how they were chosen."""
     rows = [
-        (row.label, source.patient_of(row), row.fold or "")
-        for source in dataset.sources
-        for row in source.rows
+        (row.label, recording.patient_of(row), row.fold or "")
+        for recording in dataset.recordings
+        for row in recording.rows
         if row.label != UNSURE
     ]
     labels, patients, given = (np.array(values) for values in zip(*rows, strict=True))
-    everyone, unit = set(patients.tolist()), protocol.group_by
+    everyone, unit = set(patients.tolist()), settings.group_by
     if given_model:
         return {"test": everyone}, f"A given model was tested on {counted(len(everyone), unit)}."
-    folds = make_folds(labels, patients, given, protocol.split, protocol.n_folds, protocol.seed)
+    folds = make_folds(labels, patients, given, settings.split, settings.n_folds, settings.seed)
     tests = {name: set(patients[test].tolist()) for name, test in folds.tests.items()}
     return tests, (
         f"{len(everyone)} {unit}s were split {folds.description}. No {unit} is in both the "

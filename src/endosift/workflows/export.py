@@ -11,19 +11,19 @@ import numpy as np
 from endosift._types import Mask
 from endosift.errors import InputError, naming
 from endosift.geometry.view import View
-from endosift.io.digests import files_digest
+from endosift.io.atomic import refuse_input
+from endosift.io.files import files_digest
 from endosift.io.label_row import fold_text
 from endosift.io.labels import LabelRow
 from endosift.io.recording import Frame, Recording
 from endosift.io.tables import read_table
 from endosift.io.writers import write_frames
 from endosift.models.loading import as_bundle
-from endosift.pipeline.progress import Progress, silent
-from endosift.pipeline.recordings import Reading
+from endosift.pipeline.recordings import ReadOptions
 from endosift.pipeline.results import QUALITIES, FrameResult
 from endosift.pipeline.settings import Settings
+from endosift.pipeline.tasks import Progress, silent
 from endosift.workflows.corrections import corrected, located, read_corrections
-from endosift.workflows.overwriting import refuse_input
 from endosift.workflows.results_folder import read_summary
 
 
@@ -43,17 +43,17 @@ def export(
     `output` is an ImageJ TIFF, an MP4 or a folder of images. Returns the number of frames.
     """
     summary = read_summary(results)
-    reading = Reading(msgspec.convert(summary["settings"], Settings), as_bundle(bundle))
-    if summary["models"]["bundle"] != (reading.bundle and reading.bundle.digest):
+    read_options = ReadOptions(msgspec.convert(summary["settings"], Settings), as_bundle(bundle))
+    if summary["models"]["bundle"] != (read_options.bundle and read_options.bundle.digest):
         raise InputError(f"{results}: give the same --bundle, or none, as the analysis had.")
     (rows,) = read_corrections(labels, [path])
-    with naming(path), reading.open(path) as recording:
+    with naming(path), read_options.open(path) as recording:
         refuse_input(output, [*recording.files, results, *labels])
         if files_digest(recording.files) != summary["input_digest"]:
             raise InputError(f"the results in {results} are of another recording.")
         wanted = _wanted(results, located(rows, recording), fold_text(keep))
         rate = recording.fps and recording.fps * summary["n_distinct"] / summary["n_frames"]
-        frames = _blanked(recording, reading, wanted, progress)
+        frames = _blanked(recording, read_options, wanted, progress)
         return write_frames(output, frames, fps=rate, pixel_size=recording.pixel_size, force=force)
 
 
@@ -76,7 +76,7 @@ def _wanted(results: Path, rows: Sequence[LabelRow], keep: str) -> set[int]:
 
 
 def _blanked(
-    recording: Recording, reading: Reading, wanted: set[int], progress: Progress
+    recording: Recording, read_options: ReadOptions, wanted: set[int], progress: Progress
 ) -> Iterator[Frame]:
     waiting: dict[int, Frame] = {}
 
@@ -87,7 +87,7 @@ def _blanked(
                 waiting[frame.index] = frame
             yield frame
 
-    for linked in reading.linked(noted()):
+    for linked in read_options.linked(noted()):
         if (frame := waiting.pop(linked.step.index, None)) is not None:
             mask = _frame_mask(linked.step.view, frame.pixels.shape)
             yield replace(frame, pixels=np.where(mask, frame.pixels, 0), file=None)

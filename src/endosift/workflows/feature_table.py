@@ -12,7 +12,7 @@ from endosift.errors import InputError, naming
 from endosift.features.glcm import MEASURES
 from endosift.features.local import LOCAL_DESCRIPTORS
 from endosift.geometry.view import View
-from endosift.io.atomic import check_file
+from endosift.io.atomic import check_file, refuse_input
 from endosift.io.discovery import find_recordings, unique_names
 from endosift.io.tables import write_table
 from endosift.models.scale import Geometry, Scale
@@ -20,9 +20,8 @@ from endosift.models.textures import TextureSettings
 from endosift.models.tissue import TissueModel, frame_entropy
 from endosift.models.tissue_encoders import ENCODERS, CodingEncoder
 from endosift.models.tissue_recipes import CodingSettings, TissueRecipe
-from endosift.pipeline.progress import Progress, silent
-from endosift.pipeline.recordings import Reading
-from endosift.workflows.overwriting import refuse_input
+from endosift.pipeline.recordings import ReadOptions
+from endosift.pipeline.tasks import Progress, silent
 
 _PLACE = ("recording", "frame", "time", "file", "repeat_of")
 
@@ -31,7 +30,7 @@ def write_features(
     inputs: Iterable[str | Path],
     output: Path,
     descriptor: str | TissueModel,
-    reading: Reading,
+    read_options: ReadOptions,
     *,
     texture: TextureSettings | None = None,
     force: bool = False,
@@ -50,7 +49,7 @@ def write_features(
     refuse_input(output, paths)
     describe = _Describer(descriptor, texture or TextureSettings())
     rows = chain.from_iterable(
-        _rows(path, name, describe, reading, progress)
+        _rows(path, name, describe, read_options, progress)
         for path, name in zip(paths, unique_names(paths), strict=True)
     )
     first = []
@@ -104,10 +103,10 @@ def _descriptor_names() -> list[str]:
 
 
 def _rows(
-    path: Path, name: str, describe: _Describer, reading: Reading, progress: Progress
+    path: Path, name: str, describe: _Describer, read_options: ReadOptions, progress: Progress
 ) -> Iterator[dict[str, Any]]:
-    with naming(path), reading.open(path) as recording:
-        for linked in reading.of(recording).linked(recording):
+    with naming(path), read_options.open(path) as recording:
+        for linked in read_options.of(recording).linked(recording):
             values = {} if linked.step.view is None else describe(linked.step.view)
             progress(name, linked.step.index, recording.n_frames)
             for step in (linked.step, *linked.repeats):

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from endosift.errors import InputError, naming
-from endosift.pipeline.recordings import Reading
+from endosift.pipeline.recordings import ReadOptions
 
 
-def describe_recording(path: Path, reading: Reading) -> dict[str, Any]:
+def describe_recording(path: Path, read_options: ReadOptions) -> dict[str, Any]:
     """Size, depth, length, rate, pixel size and field, and nothing about the patient."""
-    with naming(path), reading.open(path) as recording:
+    with naming(path), read_options.open(path) as recording:
         n_frames, dtype = recording.count(), recording.frame(0).pixels.dtype
         field, notes = None, []
         try:
-            view = next(reading.views(recording), None)
+            view = next(read_options.views(recording), None)
             field = view and view.field.summary()
         except InputError as error:
             notes.append(str(error))

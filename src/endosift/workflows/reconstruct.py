@@ -10,11 +10,11 @@ from endosift._types import Array
 from endosift.errors import InputError
 from endosift.geometry.bundle import Bundle
 from endosift.geometry.view import bundle_field
+from endosift.io.atomic import refuse_input
 from endosift.io.readers import open_recording
 from endosift.io.recording import Frame, Recording
 from endosift.io.writers import write_frames
-from endosift.pipeline.progress import Progress, silent
-from endosift.workflows.overwriting import refuse_input
+from endosift.pipeline.tasks import Progress, silent
 
 
 def reconstruct(

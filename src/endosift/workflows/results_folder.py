@@ -128,7 +128,7 @@ class ResultsWriter:
 
 
 def model_digests(engine: Analyzer | Analysis) -> dict[str, str | None]:
-    bundle = engine.bundle if isinstance(engine, Analyzer) else engine.reading.bundle
+    bundle = engine.bundle if isinstance(engine, Analyzer) else engine.read_options.bundle
     parts: dict[str, Any] = {
         "triage": engine.triage_model,
         "tissue": engine.tissue_model,

@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Literal
 
 from endosift.errors import InputError
-from endosift.io.atomic import check_file
+from endosift.io.atomic import check_file, refuse_input
 from endosift.io.label_row import UNSURE
 from endosift.io.labels import LabelRow, read_labels
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageRecipe
-from endosift.pipeline.parallel import Workers
-from endosift.pipeline.progress import Progress, silent
-from endosift.pipeline.recordings import Reading
+from endosift.pipeline.recordings import ReadOptions
+from endosift.pipeline.tasks import Progress, Workers, silent
 from endosift.training.annotations import quality_rows, tissue_rows
 from endosift.training.dataset import Dataset
-from endosift.workflows.overwriting import refuse_input
 
 Task = Literal["triage", "tissue"]
 
@@ -28,13 +26,13 @@ class Labels:
     """Label tables, and how and where their recordings are read."""
 
     tables: Sequence[Path]
-    reading: Reading = field(default_factory=Reading)
+    read_options: ReadOptions = field(default_factory=ReadOptions)
     workers: Workers = field(default_factory=Workers)
     progress: Progress = silent
 
     def rows(self, task: Task) -> list[LabelRow]:
         """The rows that bear on a task. For triage, a tissue's name means informative."""
-        read = partial(read_labels, *self.tables, width=self.reading.settings.width)
+        read = partial(read_labels, *self.tables, width=self.read_options.settings.width)
         rows = quality_rows(read()) if task == "triage" else tissue_rows(read())
         if not rows:
             raise InputError(f"{self.tables[0]}: has no rows with {task} labels.")
@@ -45,7 +43,7 @@ class Labels:
         return rows
 
     def dataset(self, rows: Sequence[LabelRow]) -> Dataset:
-        return Dataset.of(rows, self.reading, self.workers, self.progress)
+        return Dataset.of(rows, self.read_options, self.workers, self.progress)
 
     def grouped(self, task: Task, group_by: str) -> Dataset:
         """A dataset for evaluation, in which every row has its patient, or counts by recording."""
@@ -68,7 +66,7 @@ def train(
     rows = labels.rows("triage" if isinstance(recipe, TriageRecipe) else "tissue")
     refuse_input(output, [*labels.tables, *{row.path for row in rows}])
     if isinstance(recipe, TriageRecipe):
-        from endosift.training.triage import train_triage
+        from endosift.training.triage.fit import train_triage
 
         train_triage(labels.dataset(rows), recipe).save(output, force=force)
         absent = {"noise", "motion"} - {row.label for row in rows}
@@ -77,7 +75,7 @@ def train(
             f"No frame is labelled {name}, so this model {outcome} it." for name in sorted(absent)
         ]
     else:
-        from endosift.training.tissue import train_tissue
+        from endosift.training.tissue.fit import train_tissue
 
         train_tissue(labels.dataset(rows), recipe).save(output, force=force)
         cautions = _tissue_cautions(rows)

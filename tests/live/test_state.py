@@ -1,7 +1,7 @@
 import pytest
 
-from endosift.live.board import HISTORY, Board, Delivery
 from endosift.live.server import is_own_request
+from endosift.live.state import HISTORY, Delivery, LiveState
 from endosift.pipeline.results import FrameResult
 
 
@@ -10,19 +10,19 @@ class Run:
 
     def __init__(self):
         self.now, self.arrivals = 0.0, []
-        self.board = Board([], clock=lambda: self.now)
+        self.state = LiveState([], clock=lambda: self.now)
 
     def frames(self, count, interval=0.1, judged=True):
         for _ in range(count):
             self.now += interval
-            self.board.hear(self.now)
+            self.state.hear(self.now)
             if judged and self.arrivals:
                 result = FrameResult(len(self.arrivals) - 1)
-                self.board.post(Delivery(result, None, self.arrivals[-1], interval, 0.001))
+                self.state.post(Delivery(result, None, self.arrivals[-1], interval, 0.001))
             self.arrivals.append(self.now)
 
     def shown(self):
-        state, _ = self.board.snapshot()
+        state, _ = self.state.snapshot()
         return state["status"], state["verdict"] and state["verdict"]["frame"]
 
 
@@ -39,7 +39,7 @@ def test_a_verdict_is_shown_only_while_it_is_current():
     assert run.shown() == ("starting", None), "this verdict is on a frame from before the stall"
     run.frames(1)
     assert run.shown() == ("live", 6)
-    run.board.end("ended")
+    run.state.end("ended")
     assert run.shown() == ("ended", None)
 
 
@@ -47,7 +47,7 @@ def test_the_verdict_held_back_until_the_end_does_not_end_a_stall():
     run = Run()
     run.frames(5)
     run.now += 9
-    run.board.post(Delivery(FrameResult(4), None, run.arrivals[-1], 9, None))
+    run.state.post(Delivery(FrameResult(4), None, run.arrivals[-1], 9, None))
     assert run.shown() == ("stalled", None)
 
 
@@ -63,9 +63,9 @@ def test_a_slow_source_is_not_a_stalled_one():
 def test_the_history_is_bounded_and_sent_once():
     run = Run()
     run.frames(1001)
-    assert len(run.board.snapshot()[0]["history"]) == HISTORY
-    assert [row[0] for row in run.board.snapshot(after=997)[0]["history"]] == [998, 999]
-    assert run.board.counts == {"informative": 1000}
+    assert len(run.state.snapshot()[0]["history"]) == HISTORY
+    assert [row[0] for row in run.state.snapshot(after=997)[0]["history"]] == [998, 999]
+    assert run.state.counts == {"informative": 1000}
 
 
 @pytest.mark.parametrize(

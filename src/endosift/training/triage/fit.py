@@ -15,9 +15,9 @@ from endosift.models.scale import Scale
 from endosift.models.textures import Texture
 from endosift.models.triage import STAGES, TriageModel, TriageRecipe, builtin_triage
 from endosift.training.classifiers import fit_classifier
-from endosift.training.dataset import Dataset, Source, Tag, column
+from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording, column
 from endosift.training.leaks import fingerprint
-from endosift.training.triage_refit import refit_stage
+from endosift.training.triage.refit import refit_stage
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class TriageFrames:
     `lit` has zeros there, and is noise to any model.
     """
 
-    tags: list[Tag]
+    examples: list[LabelledFrame]
     lit: Mask
     features: list[dict[str, Array]]
     fingerprints: list[Array | None]
 
 
 class _Row(NamedTuple):
-    tag: Tag
+    example: LabelledFrame
     features: list[tuple[Array, Array]] | None
     fingerprint: Array | None
 
@@ -66,9 +66,9 @@ def train_triage(dataset: Dataset, recipe: TriageRecipe) -> TriageModel:
     """Fit a model to all of a dataset, whose labels are qualities."""
     (model,) = untrained(dataset, [recipe])
     frames = describe_frames(dataset, [model])
-    labels = column(frames.tags, "label")
+    labels = column(frames.examples, "label")
     model = fit_triage(model, frames.features[0], labels, frames.lit)
-    digests = column(frames.tags, "digest")[frames.lit & (labels != "noise")]
+    digests = column(frames.examples, "digest")[frames.lit & (labels != "noise")]
     return replace(model, trained_on=np.unique(digests))
 
 
@@ -96,8 +96,8 @@ def describe_frames(dataset: Dataset, models: Sequence[TriageModel]) -> TriageFr
         pairs = [row.features[n] for row in rows if row.features is not None]
         stages = zip(STAGES, zip(*pairs, strict=True), strict=True)
         tables[key] = {stage: _spread_over(lit, vectors) for stage, vectors in stages}
-    tags, fingerprints = [row.tag for row in rows], [row.fingerprint for row in rows]
-    return TriageFrames(tags, lit, [tables[key] for key in keys], fingerprints)
+    examples, fingerprints = [row.example for row in rows], [row.fingerprint for row in rows]
+    return TriageFrames(examples, lit, [tables[key] for key in keys], fingerprints)
 
 
 def fit_triage(
@@ -128,16 +128,18 @@ def _fit_stage(recipe: TriageRecipe, stage: str, features: Array, targets: Array
     return fit_classifier(recipe.classifier_name, features, targets, seed=recipe.seed)
 
 
-def _describe(models: Sequence[TriageModel], source: Source) -> Iterator[_Row]:
+def _describe(models: Sequence[TriageModel], recording: LabelledRecording) -> Iterator[_Row]:
     panel = _Panel(models)
     shares_contrast = any(model.recipe.contrast == "recording" for model in models)
-    for tag, linked in source.frames(panel, shares_contrast):
+    for example, linked in recording.frames(panel, shares_contrast):
         view = linked.step.view
         if view is None:
-            yield _Row(tag, None, None)
+            yield _Row(example, None, None)
         else:
             features = panel.features(linked.here, linked.before, linked.after)
-            yield _Row(tag, features, fingerprint(view) if tag.label == "informative" else None)
+            yield _Row(
+                example, features, fingerprint(view) if example.label == "informative" else None
+            )
 
 
 def _spread_over(lit: Mask, vectors: Sequence[Array]) -> Array:

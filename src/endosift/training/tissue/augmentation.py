@@ -14,7 +14,7 @@ _LARGEST_SHIFT = 0.2
 _QUALITIES = (20, 70)
 
 
-def variants(
+def augmentations(
     image: Array, mask: Mask, count: int, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Mask]]:
     """Copies of a stretched image: by turns blurred, moved and enlarged, and compressed.

@@ -10,49 +10,51 @@ import numpy as np
 from endosift._types import Array
 from endosift.models.triage import STAGES, cascade
 from endosift.pipeline.results import QUALITIES
-from endosift.training.dataset import Tag, column
+from endosift.training.dataset import LabelledFrame, column
 from endosift.training.metrics import Outcomes, kappa, score
 
 
-def triage_outcomes(tags: Sequence[Tag], scores: Array) -> Outcomes:
+def triage_outcomes(examples: Sequence[LabelledFrame], scores: Array) -> Outcomes:
     """From each frame's noise and motion score."""
     noise, motion = scores.T
     probabilities = np.column_stack([(1 - noise) * (1 - motion), noise, (1 - noise) * motion])
     predicted = np.array([QUALITIES.index(cascade(*pair)) for pair in scores])
-    truth = np.array([QUALITIES.index(tag.label) for tag in tags])
-    return Outcomes(truth, predicted, probabilities, column(tags, "patient"))
+    truth = np.array([QUALITIES.index(example.label) for example in examples])
+    return Outcomes(truth, predicted, probabilities, column(examples, "patient"))
 
 
-def score_triage(tags: Sequence[Tag], scores: Array) -> dict[str, Any]:
+def score_triage(examples: Sequence[LabelledFrame], scores: Array) -> dict[str, Any]:
     """The cascade's figures, each stage's alone, and those of always answering informative."""
-    outcomes = triage_outcomes(tags, scores)
-    always = score(triage_outcomes(tags, np.zeros_like(scores)), QUALITIES, "informative")
+    outcomes = triage_outcomes(examples, scores)
+    always = score(triage_outcomes(examples, np.zeros_like(scores)), QUALITIES, "informative")
     return score(outcomes, QUALITIES, "informative") | {
         "classes": list(QUALITIES),
         "positive": "informative",
         "kept_or_rejected": _two_way(
             outcomes, outcomes.predicted > 0, 1 - outcomes.probabilities[:, 0], "rejected"
         ),
-        "stages": {stage: score_stage(tags, scores, stage) for stage in STAGES},
+        "stages": {stage: score_stage(examples, scores, stage) for stage in STAGES},
         "always_informative": {
             name: always[name] for name in ("accuracy", "balanced_accuracy", "f1")
         },
     }
 
 
-def score_stage(tags: Sequence[Tag], scores: Array, stage: str) -> dict[str, Any] | None:
+def score_stage(
+    examples: Sequence[LabelledFrame], scores: Array, stage: str
+) -> dict[str, Any] | None:
     """One stage alone, on informative frames and its own kind; None if there are none of those."""
-    outcomes, own = triage_outcomes(tags, scores), scores[:, STAGES.index(stage)]
+    outcomes, own = triage_outcomes(examples, scores), scores[:, STAGES.index(stage)]
     is_stage = outcomes.truth == QUALITIES.index(stage)
     used = is_stage | (outcomes.truth == 0)
     return _two_way(outcomes[used], own[used] >= 0.5, own[used], stage) if is_stage.any() else None
 
 
-def agreement(tags: Sequence[Tag]) -> list[dict[str, Any]]:
+def agreement(examples: Sequence[LabelledFrame]) -> list[dict[str, Any]]:
     """Cohen's kappa for each pair of annotators, on the frames that both labelled."""
     pairs = defaultdict(list)
-    for tag in tags:
-        for (first, first_label), (second, second_label) in combinations(sorted(tag.votes), 2):
+    for example in examples:
+        for (first, first_label), (second, second_label) in combinations(sorted(example.votes), 2):
             pairs[first, second].append((first_label, second_label))
     return [
         {"annotators": list(names), "n": len(labels), "kappa": kappa(*np.array(labels).T)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.pipeline.voting import Voting, majority
-from endosift.training.dataset import Tag, column
+from endosift.training.dataset import LabelledFrame, column
 from endosift.training.metrics import Outcomes, score
 
 WINDOWS = (1, 3, 5, 7, 9, 15, 25)
@@ -23,7 +23,7 @@ class HeldOut:
     """
 
     classes: Sequence[str]
-    tags: Sequence[Tag]
+    examples: Sequence[LabelledFrame]
     folds: Array
     probabilities: Array
     novel: Mask
@@ -34,8 +34,8 @@ class HeldOut:
     def voted(self, voting: Voting, voters: Mask | None = None) -> Outcomes:
         """The outcomes after voting within each recording, among `voters` or all frames."""
         predicted, means = self.probabilities.argmax(axis=1), self.probabilities.copy()
-        ordinals = column(self.tags, "ordinal")
-        for members in self._groups("source", voters=voters):
+        ordinals = column(self.examples, "ordinal")
+        for members in self._groups("recording", voters=voters):
             places = ordinals[members]
             starts, ends = np.searchsorted(
                 places, [places - voting.before, places + voting.after + 1]
@@ -45,8 +45,8 @@ class HeldOut:
                     predicted[member], means[member] = majority(
                         self.probabilities[members[start:end]]
                     )
-        truth = np.array([self.classes.index(tag.label) for tag in self.tags])
-        return Outcomes(truth, predicted, means, column(self.tags, "patient"))
+        truth = np.array([self.classes.index(example.label) for example in self.examples])
+        return Outcomes(truth, predicted, means, column(self.examples, "patient"))
 
     def uncertain(self, voted: Outcomes) -> Mask:
         return self.novel | (voted.confidence < self.least_confidence)
@@ -61,9 +61,9 @@ class HeldOut:
 
     def _groups(self, *keys: str, voters: Mask | None = None) -> list[Array]:
         groups = defaultdict(list)
-        for n, (fold, tag) in enumerate(zip(self.folds, self.tags, strict=True)):
+        for n, (fold, example) in enumerate(zip(self.folds, self.examples, strict=True)):
             if voters is None or voters[n]:
-                groups[fold, *(getattr(tag, key) for key in keys)].append(n)
+                groups[fold, *(getattr(example, key) for key in keys)].append(n)
         return [np.array(members) for members in groups.values()]
 
 
@@ -81,7 +81,7 @@ def score_tissue(
         "classes": list(classes),
         "positive": positive,
         "window": voting.window,
-        "recordings": score(held_out.pooled(frames, "source"), classes, positive),
+        "recordings": score(held_out.pooled(frames, "recording"), classes, positive),
         "patients": score(held_out.pooled(frames, "patient"), classes, positive),
         "kept": subset(held_out.voted(voting, held_out.kept), held_out.kept),
         "certain": subset(frames, ~held_out.uncertain(frames)),

@@ -40,7 +40,7 @@ class Delivery:
     work: float | None
 
 
-class Board:
+class LiveState:
     """Holds the latest verdict and a short history. Writing to it only stores references.
 
     `status` is one of:

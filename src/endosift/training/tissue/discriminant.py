@@ -31,7 +31,7 @@ def fit_balanced(
     linear, held_out = best_calibrated([fit], views[:, 0], labels, patients)
     assert isinstance(linear, Linear)
     factors = balancing_factors(held_out, labels, patients) ** _SHARE_OF_LEAN
-    bias = linear.bias + np.log(factors) / linear.sharpness
+    bias = linear.bias + np.log(factors) / linear.inverse_temperature
     return replace(linear, bias=bias), _times(held_out, factors)
 
 

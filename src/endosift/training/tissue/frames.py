@@ -16,13 +16,13 @@ from endosift.models.tissue import frame_entropy
 from endosift.models.tissue_encoders import ENCODERS, CodingEncoder, DefaultEncoder, Encoder
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageModel
-from endosift.training.dataset import Dataset, Source, Tag
+from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording
 from endosift.training.leaks import fingerprint
-from endosift.training.tissue_variants import variants
+from endosift.training.tissue.augmentation import augmentations
 
 N_DESCRIPTORS = 100_000
 
-_SAMPLED_SOURCES = 1000
+_SAMPLED_RECORDINGS = 1000
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class TissueFrames:
     only guess. `n_unlit` frames were labelled but black, and are left out.
     """
 
-    tags: list[Tag]
+    examples: list[LabelledFrame]
     views: dict[Encoder, Array]
     seconds: dict[Encoder, float]
     guessed: dict[Encoder, Mask]
@@ -50,7 +50,7 @@ class TissueFrames:
 
 
 class _Row(NamedTuple):
-    tag: Tag
+    example: LabelledFrame
     vectors: list[Array]
     seconds: list[float]
     guessed: list[bool]
@@ -102,7 +102,7 @@ def encode_frames(
     if not rows:
         raise InputError("none of the labelled frames is lit.")
     return TissueFrames(
-        [row.tag for row in rows],
+        [row.example for row in rows],
         {e: np.array([row.vectors[n] for row in rows]) for n, e in enumerate(encoders)},
         {e: float(np.median([row.seconds[n] for row in rows])) for n, e in enumerate(encoders)},
         {e: np.array([row.guessed[n] for row in rows]) for n, e in enumerate(encoders)},
@@ -114,11 +114,11 @@ def encode_frames(
 
 
 def _encode(
-    encoders: Sequence[Encoder], triage: TriageModel | None, source: Source
+    encoders: Sequence[Encoder], triage: TriageModel | None, recording: LabelledRecording
 ) -> Iterator[_Row | None]:
     recipes = [each.recipe for each in (*encoders, triage) if each is not None]
     shares_contrast = any(recipe.contrast == "recording" for recipe in recipes)
-    for tag, linked in source.frames(triage, shares_contrast):
+    for example, linked in recording.frames(triage, shares_contrast):
         if (view := linked.step.view) is None:
             yield None
             continue
@@ -129,19 +129,21 @@ def _encode(
             vectors.append(encoder(view))
             clock.append(time.perf_counter())
         vectors = [
-            np.array([vector, *_of_variants(encoder, view, tag)], np.float32)
+            np.array([vector, *_of_augmentations(encoder, view, example)], np.float32)
             for encoder, vector in zip(encoders, vectors, strict=True)
         ]
         guessed = [encoder.scale.is_guessed(view) for encoder in encoders]
         mark = fingerprint(view) if triage is not None and kept else None
-        yield _Row(tag, vectors, np.diff(clock).tolist(), guessed, frame_entropy(view), kept, mark)
+        yield _Row(
+            example, vectors, np.diff(clock).tolist(), guessed, frame_entropy(view), kept, mark
+        )
 
 
-def _of_variants(encoder: Encoder, view: View, tag: Tag) -> list[Array]:
-    if not isinstance(encoder, DefaultEncoder) or not encoder.n_variants:
+def _of_augmentations(encoder: Encoder, view: View, example: LabelledFrame) -> list[Array]:
+    if not isinstance(encoder, DefaultEncoder) or not encoder.n_augmentations:
         return []
-    rng = np.random.default_rng([encoder.recipe.seed, tag.digest])
-    changed = variants(*encoder.image(encoder.framed(view)), encoder.n_variants, rng)
+    rng = np.random.default_rng([encoder.recipe.seed, example.digest])
+    changed = augmentations(*encoder.image(encoder.framed(view)), encoder.n_augmentations, rng)
     return [encoder.describe(image, mask) for image, mask in changed]
 
 
@@ -185,22 +187,30 @@ class _Codebooks:
         return replace(encoder, codebook=self._fitted[key])
 
     def _sample(self, encoder: CodingEncoder) -> list[tuple[str, Array]]:
-        sources = self._dataset.spread(max(1, _SAMPLED_SOURCES // len(self._dataset.patients)))
-        quota = -(-5 * N_DESCRIPTORS // (4 * len(sources)))
-        return self._dataset.map("Sampling descriptors", partial(_sample, encoder, quota), sources)
+        recordings = self._dataset.spread(
+            max(1, _SAMPLED_RECORDINGS // len(self._dataset.patients))
+        )
+        quota = -(-5 * N_DESCRIPTORS // (4 * len(recordings)))
+        return self._dataset.map(
+            "Sampling descriptors", partial(_sample, encoder, quota), recordings
+        )
 
 
-def _sample(encoder: CodingEncoder, quota: int, source: Source) -> list[tuple[str, Array]]:
+def _sample(
+    encoder: CodingEncoder, quota: int, recording: LabelledRecording
+) -> list[tuple[str, Array]]:
     """About `quota` descriptors, from frames spread evenly over a source of unknown length."""
-    rng = np.random.default_rng([encoder.recipe.seed, source.number])
+    rng = np.random.default_rng([encoder.recipe.seed, recording.number])
     n_frames = max(16, quota // 100)
     taken: list[tuple[str, Array]] = []
     stride = 1
-    for count, (tag, view) in enumerate(source.views(encoder.recipe.contrast == "recording")):
+    for count, (example, view) in enumerate(
+        recording.views(encoder.recipe.contrast == "recording")
+    ):
         if count % stride == 0:
             descriptors = encoder.descriptors(encoder.framed(view))
             share = quota // min(n_frames, len(taken) + 1)
-            taken.append((tag.patient, descriptors[rng.permutation(len(descriptors))[:share]]))
+            taken.append((example.patient, descriptors[rng.permutation(len(descriptors))[:share]]))
             if len(taken) == 2 * n_frames:
                 taken, stride = taken[::2], 2 * stride
     return [(patient, part[: -(-quota // len(taken))].copy()) for patient, part in taken]

@@ -15,10 +15,10 @@ from endosift.models.tissue import TissueModel
 from endosift.models.tissue_encoders import DefaultEncoder, Encoder
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.training.classifiers import fit_calibrated
-from endosift.training.dataset import Dataset, Source, column
-from endosift.training.tissue_discriminant import fit_balanced
-from endosift.training.tissue_frames import TissueFrames, encode_frames, fit_encoders
-from endosift.training.tissue_novelty import fit_novelty
+from endosift.training.dataset import Dataset, LabelledRecording, column
+from endosift.training.tissue.discriminant import fit_balanced
+from endosift.training.tissue.frames import TissueFrames, encode_frames, fit_encoders
+from endosift.training.tissue.novelty import fit_novelty
 
 _SHARE_CERTAIN = 0.71
 _ATLAS_SIZE = 600
@@ -26,20 +26,20 @@ _ATLAS_SIZE = 600
 
 def train_tissue(dataset: Dataset, recipe: TissueRecipe) -> TissueModel:
     """Fit a model to all of a dataset, whose labels are tissue classes."""
-    check_classes({row.label for source in dataset.sources for row in source.rows})
+    check_classes({row.label for recording in dataset.recordings for row in recording.rows})
     ((encoder,),) = fit_encoders(dataset, [recipe], [dataset.patients])
     frames = encode_frames(dataset, [encoder])
     dataset.progress("Fitting the classifier", 0, None)
-    model = fit_tissue(encoder, frames, np.ones(len(frames.tags), bool))
+    model = fit_tissue(encoder, frames, np.ones(len(frames.examples), bool))
     # A blank frame's digest would match any other recording's blank frames.
-    digests = column(frames.tags, "digest")[frames.entropies > 1]
+    digests = column(frames.examples, "digest")[frames.entropies > 1]
     atlas = _atlas(dataset, model, frames) if recipe.atlas else None
     return replace(model, trained_on=np.unique(digests), atlas=atlas)
 
 
 def fit_tissue(encoder: Encoder, frames: TissueFrames, train: Mask) -> TissueModel:
     """Fit everything after the encoder on the frames that `train` marks."""
-    recipe, names = encoder.recipe, column(frames.tags, "label")
+    recipe, names = encoder.recipe, column(frames.examples, "label")
     classes = tuple(str(name) for name in np.unique(names[train]))
     check_classes(set(classes))
     least_entropy = _least_entropy(recipe, frames.entropies[train])
@@ -48,7 +48,10 @@ def fit_tissue(encoder: Encoder, frames: TissueFrames, train: Mask) -> TissueMod
         if lost := sorted(set(classes) - set(names[train])):
             raise InputError(f"pruning leaves no frame of '{lost[0]}'. Lower --prune.")
     views = frames.views[encoder] if train.all() else frames.views[encoder][train]
-    labels, patients = np.searchsorted(classes, names[train]), column(frames.tags, "patient")[train]
+    labels, patients = (
+        np.searchsorted(classes, names[train]),
+        column(frames.examples, "patient")[train],
+    )
     classifier, held_out = _fit_classifier(encoder, views, labels, patients)
     watched = views[:, 0, : views.shape[2] - encoder.n_unwatched]
     novelty = fit_novelty(watched, labels, patients, encoder.novel_share, recipe.seed)
@@ -93,18 +96,20 @@ def _least_confidence(held_out: Array, novel_share: float) -> float:
 def _atlas(dataset: Dataset, model: TissueModel, frames: TissueFrames) -> Atlas:
     """An even share of frames from each class of each patient."""
     groups = defaultdict(list)
-    for n, tag in enumerate(frames.tags):
-        groups[tag.patient, tag.label].append(n)
+    for n, example in enumerate(frames.examples):
+        groups[example.patient, example.label].append(n)
     share = max(1, _ATLAS_SIZE // len(groups))
     chosen = sorted(n for own in groups.values() for n in own[:: -(-len(own) // share)])
-    tags = [frames.tags[n] for n in chosen]
-    wanted = {(tag.source, tag.frame) for tag in tags}
-    sources = [dataset.sources[number] for number in sorted({tag.source for tag in tags})]
-    pictures = dataset.map("Collecting the atlas", partial(_pictures, wanted), sources)
-    patients = np.unique(column(tags, "patient"), return_inverse=True)[1]
+    examples = [frames.examples[n] for n in chosen]
+    wanted = {(example.recording, example.frame) for example in examples}
+    recordings = [
+        dataset.recordings[number] for number in sorted({example.recording for example in examples})
+    ]
+    pictures = dataset.map("Collecting the atlas", partial(_pictures, wanted), recordings)
+    patients = np.unique(column(examples, "patient"), return_inverse=True)[1]
     return Atlas(
         model.novelty.embed(frames.features[model.encoder][chosen]).astype(np.float32),
-        np.searchsorted(model.classes, column(tags, "label")).astype(np.int32),
+        np.searchsorted(model.classes, column(examples, "label")).astype(np.int32),
         np.random.default_rng(model.recipe.seed)
         .permutation(patients.max() + 1)[patients]
         .astype(np.int32),
@@ -112,7 +117,9 @@ def _atlas(dataset: Dataset, model: TissueModel, frames: TissueFrames) -> Atlas:
     )
 
 
-def _pictures(wanted: set[tuple[int, int]], source: Source) -> Iterator[Array]:
+def _pictures(wanted: set[tuple[int, int]], recording: LabelledRecording) -> Iterator[Array]:
     return (
-        atlas_picture(view) for tag, view in source.views() if (tag.source, tag.frame) in wanted
+        atlas_picture(view)
+        for example, view in recording.views()
+        if (example.recording, example.frame) in wanted
     )

@@ -1,4 +1,4 @@
-"""Running independent tasks in this process, on this machine's cores, or on a Dask cluster."""
+"""Long jobs: their progress and cancellation, and running their tasks side by side."""
 
 import os
 import threading
@@ -12,13 +12,36 @@ from multiprocessing import Pipe
 from typing import Any, TypeVar
 
 from endosift._settings import Checked, Count
-from endosift.errors import InputError, MissingExtraError
+from endosift.errors import Cancelled, InputError, MissingExtraError
 from endosift.notices import on_first_compile, waiting_callbacks
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+#: Called with the name of a step, the count done, and the total if it is known.
+Progress = Callable[[str, int, int | None], None]
+
+
+def silent(step: str, done: int, total: int | None) -> None:
+    """Report nothing."""
+
+
+def monitor(progress: Progress | None, cancel: threading.Event | None) -> Progress:
+    """Join a caller's two hooks into one callback, which raises `Cancelled` once `cancel` is set.
+
+    A job then stops wherever it reports progress, and needs no checks of its own.
+    """
+
+    def report(step: str, done: int, total: int | None) -> None:
+        if progress is not None:
+            progress(step, done, total)
+        if cancel is not None and cancel.is_set():
+            raise Cancelled
+
+    return silent if progress is None and cancel is None else report
 
 
 @dataclass(frozen=True)

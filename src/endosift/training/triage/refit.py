@@ -33,7 +33,7 @@ def refit_stage(stage: str, features: Array, targets: Array) -> Linear:
     change = _least_loss(design(features), offsets, targets, penalty)
     slopes = change[:-1] / spread
     return Linear(
-        start.sharpness,
+        start.inverse_temperature,
         start.weights + np.outer(slopes, [0, 1]),
         start.bias + np.multiply(change[-1] - mean @ slopes, [0, 1]),
     )

@@ -9,6 +9,6 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Guides: [tutorial.md, report.md, cohorts.md, raw-bundles.md, live.md]
+  - Guides: [tutorial.md, report.md, labels.md, cohorts.md, raw-bundles.md, live.md]
   - Methods: [frames.md, triage.md, tissue.md, papers.md, descriptors.md, evaluation.md, simulator.md]
   - Reference: [cli.md, api.md, results.md, formats.md, benchmarks.md, limits.md]

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pandas
 import pytest
 from sample_files import pictures, write_folder, write_npy, write_video, write_xlsx
 
@@ -201,3 +202,19 @@ def test_a_label_with_control_characters_is_no_new_class(table):
 def test_paths_are_spelt_as_on_disk_even_where_files_may_be_missing(table, tmp_path):
     [row] = read_labels(table("path,label\nCLIPS/A.npy,noise\n"), check_files=False)
     assert row.path.samefile(tmp_path / "clips/a.npy")
+
+
+def test_a_data_frame_gives_the_rows_of_its_file(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pandas.read_csv(table(CLEAN))
+    assert plain(frame) == plain(frame.set_index("path")) == plain(table(CLEAN))
+    assert plain([frame[:1], frame[1:].convert_dtypes()]) == plain(table(CLEAN))
+    with pytest.raises(InputError, match="data frame row 1: frame 9 is out of range"):
+        read_labels(frame.replace(4, 9))
+
+
+@pytest.mark.parametrize("rule", ["im_*_{patient}.png", r"im_\d+_(\d+)", 2])
+def test_the_patient_may_come_from_the_path(rule, table):
+    path = table("path,label\n45/a/im_12_45.png,a\n7/a/im_13_7.png,a\n45/a/im_14_45.png,a")
+    rows = read_labels(path, patient_from=rule, check_files=False)
+    assert [row.patient for row in rows] == ["45", "7", "45"]

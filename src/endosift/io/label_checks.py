@@ -11,9 +11,10 @@ from pathlib import Path
 from endosift.errors import InputError
 from endosift.io.files import files_digest
 from endosift.io.label_row import UNSURE, LabelRow, fold_text
-from endosift.io.readers import open_recording
+from endosift.io.recording import Recording
 
 Problem = tuple[LabelRow, str]
+Opener = Callable[[Path], Recording]
 
 _MOST_OPEN_RANGES = 16
 
@@ -46,7 +47,7 @@ def locate_files(rows: list[LabelRow]) -> list[LabelRow]:
     ]
 
 
-def file_problems(rows: list[LabelRow], width: int | None) -> Iterator[Problem]:
+def file_problems(rows: list[LabelRow], opener: Opener) -> Iterator[Problem]:
     """Yield the rows whose file is missing, is another recording, or lacks their frames."""
     exists, length, is_labelled = cache(_exists), cache(_length), identity_check()
     for row in rows:
@@ -56,7 +57,7 @@ def file_problems(rows: list[LabelRow], width: int | None) -> Iterator[Problem]:
         elif not is_labelled(row, row.path):
             yield row, another_recording(row.path)
         elif furthest is not None:
-            count = length(row.path, width)
+            count = length(row.path, opener)
             if isinstance(count, str):
                 yield row, count
             elif furthest >= count:
@@ -137,10 +138,10 @@ def _exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110 (Path.exists raises for a name that is too long)
 
 
-def _length(path: Path, width: int | None) -> int | str:
+def _length(path: Path, opener: Opener) -> int | str:
     """Return the number of frames, or why it cannot be known."""
     try:
-        with open_recording(path, width=width) as recording:
+        with opener(path) as recording:
             return recording.count()
     except InputError as error:
         return str(error).rstrip(".")

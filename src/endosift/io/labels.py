@@ -3,20 +3,28 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from endosift.errors import InputError
 from endosift.io.discovery import walk_folders
 from endosift.io.files import list_folder, reading
-from endosift.io.label_checks import conflicts, file_problems, locate_files
+from endosift.io.label_checks import Opener, conflicts, file_problems, locate_files
+from endosift.io.label_patients import with_patients
 from endosift.io.label_row import UNSURE, LabelRow, fold_text, parse_name, parse_row
-from endosift.io.readers import is_recording_file
-from endosift.io.sheets import Sheet, read_sheets
+from endosift.io.readers import is_recording_file, open_recording
+from endosift.io.sheets import Sheet, frame_sheet, read_sheets
 from endosift.io.tables import unescape
 
-__all__ = ["UNSURE", "LabelRow", "read_labels"]
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+__all__ = ["UNSURE", "LabelRow", "LabelRows", "LabelTables", "read_labels", "table_paths"]
+
+#: A table's path, a folder laid out as class/patient/file, a data frame, or several of these.
+LabelTables: TypeAlias = "str | os.PathLike[str] | DataFrame | Iterable[LabelTables]"
 
 # Each column's headings, best first, without case, spaces or punctuation.
 _HEADINGS = {
@@ -33,29 +41,41 @@ _HEADINGS = {
 _MOST_PROBLEMS_SHOWN = 200
 
 
+class LabelRows(list[LabelRow]):
+    """The rows of label tables. `warnings` name what was left out, or read in a way to check."""
+
+    def __init__(self, rows: Iterable[LabelRow] = (), warnings: Iterable[str] = ()) -> None:
+        super().__init__(rows)
+        self.warnings = list(warnings)
+
+
 def read_labels(
-    *tables: str | Path,
+    *tables: LabelTables,
+    patient_from: str | int | None = None,
     check_files: bool = True,
     keep_unsure: bool = False,
-    width: int | None = None,
-) -> list[LabelRow]:
+    opener: Opener = open_recording,
+) -> LabelRows:
     """Read label tables, and check them as one.
 
     Parameters
     ----------
-    *tables : path
+    *tables : path, pandas.DataFrame, or a list of them
         CSV, TSV or xlsx files with the columns ``path`` and ``label``, or folders laid out as
-        ``class/patient/file``.
+        ``class/patient/file``. A data frame's paths are relative to the current folder.
+    patient_from : str or int, optional
+        Where the patient stands in each path: a pattern such as ``"im_*_{patient}.png"``, a regular
+        expression, or a folder level, with 1 for the folder that holds the file.
     check_files : bool
         Whether each path must exist and have the frames that its rows name.
     keep_unsure : bool
         Whether rows labelled ``unsure`` are returned too. Rows without a label never are.
-    width : int, optional
-        The frame width of ``.mkt`` files that have lost their metadata.
+    opener : callable
+        Opens a path as a recording, with whatever the user has said about its width or rate.
 
     Returns
     -------
-    list of LabelRow
+    LabelRows
         In the tables' order, with absolute paths, and without exact duplicates.
 
     Raises
@@ -63,22 +83,44 @@ def read_labels(
     InputError
         Listing every unusable row, missing file, conflict and frame out of range.
     """
-    entries = [entry for table in tables for entry in _entries(Path(table))]
+    entries = [entry for table in _flattened(tables) for entry in _entries(table)]
     rows = [entry for entry in entries if isinstance(entry, LabelRow)]
     if not entries:
-        names = ", ".join(map(str, tables)) or "The label table"
+        names = ", ".join(map(str, table_paths(tables))) or "The label table"
         raise InputError(f"{names}: holds no labels. Give each row a path and a label.")
-    rows = locate_files(_one_spelling([r for r in rows if keep_unsure or r.label != UNSURE]))
-    found = [*conflicts(rows), *(file_problems(rows, width) if check_files else ())]
+    rows = locate_files([row for row in rows if keep_unsure or row.label != UNSURE])
+    rows = _one_spelling(rows if patient_from is None else with_patients(rows, patient_from))
+    found = [*conflicts(rows), *(file_problems(rows, opener) if check_files else ())]
     problems = [entry for entry in entries if isinstance(entry, str)]
     problems += [f"{row.origin}: {cause}." for row, cause in found]
     if problems:
         raise InputError(_listing(problems))
-    return _without_duplicates(_share_patients(rows))
+    return LabelRows(_without_duplicates(_share_patients(rows)))
 
 
-def _entries(table: Path) -> Iterator[LabelRow | str]:
+def table_paths(tables: LabelTables) -> list[Path]:
+    """Return the files and folders among `tables`, which an output must not replace."""
+    return [table for table in _flattened(tables) if isinstance(table, Path)]
+
+
+def _flattened(tables: LabelTables) -> Iterator["Path | DataFrame"]:
+    if isinstance(tables, (str, os.PathLike)):
+        yield Path(tables)
+    elif hasattr(tables, "itertuples"):
+        yield tables
+    else:
+        for table in tables:
+            yield from _flattened(table)
+
+
+def _entries(table: "Path | DataFrame") -> Iterator[LabelRow | str]:
     """Yield each labelled row, or what is wrong with it."""
+    if not isinstance(table, Path):
+        sheet = frame_sheet(table)
+        if not _is_header(sheet.header):
+            raise InputError("The data frame needs the columns 'path' and 'label'.")
+        yield from _sheet_rows(sheet, "data frame", Path.cwd())
+        return
     with reading(table, "label table"):
         if table.is_dir():
             yield from _folder_rows(table)

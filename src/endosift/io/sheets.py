@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from endosift.errors import InputError
 from endosift.io.archive import open_archive, read_member
 from endosift.io.files import damaged, read_head, reading
 from endosift.io.limits import MAX_SHEET_CELLS, MAX_TABLE_BYTES, MAX_TABLE_ROWS, MEGABYTE
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -55,6 +58,15 @@ def read_sheets(path: Path, is_header: Callable[[list[str]], bool]) -> list[Shee
     text = _decode(path)
     found = (_below_header("", _split(path, text, mark), is_header) for mark in ",;\t|")
     return list(islice(filter(None, found), 1))
+
+
+def frame_sheet(frame: "DataFrame") -> Sheet:
+    """Return a data frame as a sheet, with a named index as a column and rows numbered from 0."""
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    values = frame.astype(object).where(frame.notna(), "").itertuples(index=False)
+    rows = ((number, [_text(cell) for cell in row]) for number, row in enumerate(values))
+    return Sheet("", [str(name) for name in frame.columns], rows)
 
 
 def _below_header(name: str, rows: Rows, is_header: Callable[[list[str]], bool]) -> Sheet | None:

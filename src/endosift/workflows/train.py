@@ -32,7 +32,7 @@ class Labels:
 
     def rows(self, task: Task) -> list[LabelRow]:
         """The rows that bear on a task. For triage, a tissue's name means informative."""
-        read = partial(read_labels, *self.tables, width=self.read_options.settings.width)
+        read = partial(read_labels, *self.tables, opener=self.read_options.open)
         rows = quality_rows(read()) if task == "triage" else tissue_rows(read())
         if not rows:
             raise InputError(f"{self.tables[0]}: has no rows with {task} labels.")

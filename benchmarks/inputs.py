@@ -12,12 +12,11 @@ import numpy as np
 from endosift.io.atomic import atomic_file
 from endosift.io.recording import Frame
 from endosift.io.writers import write_frames
-from endosift.models.tissue_recipes import TissueRecipe
 from endosift.simulate.cohort import simulate_cohort
 from endosift.simulate.export import export_recording
 from endosift.simulate.frames import simulate_frames
 from endosift.simulate.settings import Simulation
-from endosift.workflows.train import Labels, train
+from endosift.workflows.train import train
 
 FOLDER = Path(tempfile.gettempdir()) / "endosift-benchmarks"
 os.environ["ENDOSIFT_HOME"] = str(FOLDER / "home")
@@ -59,5 +58,5 @@ def cohort() -> Path:
 def tissue_model(method: str = "default") -> Path:
     path = FOLDER / f"{method}.model"
     if not path.exists():
-        train(Labels([cohort() / "tissue.csv"]), TissueRecipe(method), path)
+        train(cohort() / "tissue.csv", method).save(path)
     return path

@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle as Bundle
     from endosift.io.readers import open_recording
     from endosift.models.loading import load_model as load_model
+    from endosift.models.tissue_recipes import TissueRecipe as TissueRecipe
+    from endosift.models.triage import TriageRecipe as TriageRecipe
     from endosift.pipeline.analyzer import Analyzer as Analyzer
     from endosift.pipeline.recordings import analyze as analyze
     from endosift.pipeline.settings import Settings as Settings
+    from endosift.workflows.train import train as train
 
     open = open_recording
 
@@ -23,11 +26,14 @@ _PUBLIC = {
     "Analyzer": "pipeline.analyzer:Analyzer",
     "Bundle": "geometry.bundle:Bundle",
     "Settings": "pipeline.settings:Settings",
+    "TissueRecipe": "models.tissue_recipes:TissueRecipe",
+    "TriageRecipe": "models.triage:TriageRecipe",
     "analyze": "pipeline.recordings:analyze",
     "coding": "coding",
     "features": "features",
     "load_model": "models.loading:load_model",
     "open": "io.readers:open_recording",
+    "train": "workflows.train:train",
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from endosift._version import __version__
-from endosift.cli import bundles, models, recordings, simulation
+from endosift.cli import bundles, evaluate, recordings, simulation, train
 from endosift.cli.live import live
 from endosift.errors import InputError
 
@@ -40,7 +40,7 @@ def main() -> None:
 
 for _command in (
     *(simulation.demo, recordings.info, recordings.analyze, recordings.export, live),
-    *(models.train, models.evaluate, bundles.calibrate, bundles.reconstruct),
+    *(train.train, evaluate.evaluate, bundles.calibrate, bundles.reconstruct),
     *(recordings.features, simulation.simulate),
 ):
     main.add_command(_command)

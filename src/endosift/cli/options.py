@@ -102,11 +102,22 @@ workers = together(
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
 )
 texture = together(
-    click.option("--radius", type=int, metavar="PX", help="LBP. [default: the core pitch]"),
-    click.option("--n-points", type=int, metavar="N", help="LBP. [default: 8 times the radius]"),
-    click.option("--distance", type=int, metavar="PX", help="GLCM. [default: the core pitch]"),
-    click.option("--levels", type=int, metavar="N", help="GLCM. [default: 32]"),
-    click.option("--order", type=int, metavar="N", help="SILBP. [default: 1]"),
+    click.option(
+        "--radius", type=int, metavar="PX", help="Of the LBP ring. [default: the core pitch]"
+    ),
+    click.option(
+        "--n-points", type=int, metavar="N", help="Samples on that ring. [default: 8 x the radius]"
+    ),
+    click.option(
+        "--distance",
+        type=int,
+        metavar="PX",
+        help="Between the pixels that GLCM pairs. [default: the core pitch]",
+    ),
+    click.option("--levels", type=int, metavar="N", help="Grey levels in GLCM. [default: 32]"),
+    click.option(
+        "--order", type=int, metavar="N", help="Which ring of cores SILBP reads. [default: 1]"
+    ),
 )
 
 

@@ -8,7 +8,7 @@ import click
 
 from endosift._wording import counted
 from endosift.cli import options as shared
-from endosift.cli.models import report_metrics
+from endosift.cli.evaluate import report_metrics
 from endosift.cli.progress import say, showing_progress
 
 

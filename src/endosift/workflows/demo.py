@@ -10,7 +10,6 @@ from endosift.errors import InputError
 from endosift.io.atomic import atomic_file
 from endosift.models.loading import as_tissue_model
 from endosift.models.textures import TEXTURES
-from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageRecipe, builtin_triage
 from endosift.pipeline.recordings import Analysis
 from endosift.pipeline.tasks import Progress, silent
@@ -34,9 +33,8 @@ def run_demo(folder: Path, progress: Progress = silent) -> Path:
     """Simulate a cohort, train a tissue model and analyse a new patient. Returns the report."""
     _claim(folder)
     simulate_with_progress(folder / "cohort", _COHORT, True, progress)
-    labels = Labels([folder / "cohort" / "tissue.csv"], progress=progress)
     model = folder / "tissue.model"
-    train(labels, TissueRecipe(atlas=True), model, force=True)
+    train(folder / "cohort" / "tissue.csv", atlas=True, progress=progress).save(model, force=True)
     recording = folder / f"unseen-patient{_COHORT.suffix}"
     progress("Simulating an unseen patient", 0, None)
     with atomic_file(recording, force=True) as partial:

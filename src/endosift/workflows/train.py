@@ -1,22 +1,33 @@
-"""From label tables to a model file."""
+"""From label tables to a trained model."""
 
+from __future__ import annotations
+
+import threading
+import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from endosift.errors import InputError
 from endosift.io.atomic import check_file, refuse_input
 from endosift.io.label_row import UNSURE
-from endosift.io.labels import LabelRow, read_labels
+from endosift.io.labels import LabelRow, LabelRows, LabelTables, read_labels, table_paths
+from endosift.models.loading import as_bundle
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.models.triage import TriageRecipe
+from endosift.models.triage import TriageModel, TriageRecipe
 from endosift.pipeline.recordings import ReadOptions
-from endosift.pipeline.tasks import Progress, Workers, silent
+from endosift.pipeline.settings import Settings
+from endosift.pipeline.tasks import Progress, Workers, monitor, silent
 from endosift.training.annotations import quality_rows, tissue_rows
 from endosift.training.dataset import Dataset
+
+if TYPE_CHECKING:
+    from endosift.geometry.bundle import Bundle
+    from endosift.models.tissue import TissueModel
 
 Task = Literal["triage", "tissue"]
 
@@ -25,29 +36,59 @@ Task = Literal["triage", "tissue"]
 class Labels:
     """Label tables, and how and where their recordings are read."""
 
-    tables: Sequence[Path]
+    tables: LabelTables
     read_options: ReadOptions = field(default_factory=ReadOptions)
     workers: Workers = field(default_factory=Workers)
     progress: Progress = silent
+    patient_from: str | int | None = None
 
-    def rows(self, task: Task) -> list[LabelRow]:
+    @classmethod
+    def of(
+        cls,
+        labels: LabelTables,
+        *,
+        patient_from: str | int | None = None,
+        bundle: Bundle | str | PathLike[str] | None = None,
+        settings: Settings | None = None,
+        stills: bool = False,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Self:
+        """From the arguments that `train` and `evaluate` share, which `train` describes."""
+        settings = settings or Settings()
+        settings = replace(settings, stills=stills or settings.stills)
+        return cls(
+            list(labels) if isinstance(labels, Iterator) else labels,
+            ReadOptions(settings, as_bundle(bundle)),
+            Workers(jobs, scheduler),
+            monitor(progress, cancel),
+            patient_from,
+        )
+
+    def rows(self, task: Task) -> LabelRows:
         """The rows that bear on a task. For triage, a tissue's name means informative."""
-        read = partial(read_labels, *self.tables, opener=self.read_options.open)
-        rows = quality_rows(read()) if task == "triage" else tissue_rows(read())
+        read = partial(
+            read_labels, self.tables, patient_from=self.patient_from, opener=self.read_options.open
+        )
+        found = read()
+        rows = quality_rows(found) if task == "triage" else tissue_rows(found)
         if not rows:
-            raise InputError(f"{self.tables[0]}: has no rows with {task} labels.")
+            name, *_ = *table_paths(self.tables), "The label table"
+            raise InputError(f"{name}: has no rows with {task} labels.")
         if task == "triage" and len({row.annotator for row in rows}) > 1:
             # An annotator who is unsure does not agree that a frame is motion.
             paths, every = {row.path for row in rows}, read(keep_unsure=True, check_files=False)
             rows += [row for row in every if row.label == UNSURE and row.path in paths]
-        return rows
+        return LabelRows(rows, found.warnings)
 
     def dataset(self, rows: Sequence[LabelRow]) -> Dataset:
         return Dataset.of(rows, self.read_options, self.workers, self.progress)
 
     def grouped(self, task: Task, group_by: str) -> Dataset:
         """A dataset for evaluation, in which every row has its patient, or counts by recording."""
-        rows = self.rows(task)
+        rows: list[LabelRow] = self.rows(task)
         if group_by == "recording":
             rows = [replace(row, patient=None) for row in rows]
         elif missing := [row.origin for row in rows if row.patient is None]:
@@ -58,29 +99,150 @@ class Labels:
         return self.dataset(rows)
 
 
+@dataclass(frozen=True)
+class Training:
+    """A trained model, with what its user should know about the labels that made it."""
+
+    model: TissueModel | TriageModel
+    rows_by_label: dict[str, int]
+    warnings: list[str]
+
+
 def train(
-    labels: Labels, recipe: TriageRecipe | TissueRecipe, output: Path, *, force: bool = False
-) -> list[str]:
-    """Train a model and save it. Returns sentences on what it was trained with."""
-    check_file(output, force=force)
+    labels: LabelTables,
+    method: str | TissueRecipe | TriageRecipe = "default",
+    task: Task = "tissue",
+    *,
+    atlas: bool = False,
+    patient_from: str | int | None = None,
+    bundle: Bundle | str | PathLike[str] | None = None,
+    settings: Settings | None = None,
+    stills: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    cancel: threading.Event | None = None,
+) -> TissueModel | TriageModel:
+    """Train a model on labelled recordings. Nothing is written until ``model.save(path)``.
+
+    Parameters
+    ----------
+    labels : path or DataFrame, or a list of them
+        Label tables with the columns ``path``, ``label`` and ``patient``, or folders laid out as
+        ``class/patient/file``.
+    method : str or TissueRecipe or TriageRecipe
+        For tissue: "default", "deep", "bow", "sc", "llc", "lsc", "lbp", "glcm" or "silbp". For
+        triage: "default", "silbp", "lbp" or "glcm". A recipe gives every setting, and the task.
+    task : {"tissue", "triage"}
+        Whether to learn the labels' tissue classes, or to tell noise and motion from good frames.
+    atlas : bool
+        Store small pictures of training frames in a tissue model, to show beside verdicts.
+    patient_from : str or int, optional
+        Take the patient from each path: a pattern such as ``"im_*_{patient}.png"``, or a folder
+        level, where 1 is the folder that holds the file.
+    bundle : Bundle or path, optional
+        The calibration of raw frames that show the fibre's cores.
+    settings : Settings, optional
+        What you know of the recordings, such as their field or pixel size.
+    stills : bool
+        Short for ``Settings(stills=True)``: folders hold unrelated images, not films.
+    jobs : int, optional
+        The number of processes. By default there is one for each core.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
+    progress : callable, optional
+        Called with the name of a step, the count done, and the total or None.
+    cancel : threading.Event, optional
+        Set it, from any thread, to stop the job.
+
+    Returns
+    -------
+    TissueModel or TriageModel
+
+    Raises
+    ------
+    InputError
+        If a table, recording or setting cannot be used.
+    Cancelled
+        If `cancel` was set.
+
+    Warns
+    -----
+    UserWarning
+        If the labels are likely to give a misleading model, as when a class has one patient.
+
+    Examples
+    --------
+    >>> model = train("labels.csv")  # doctest: +SKIP
+    >>> model.save("tissue.model")  # doctest: +SKIP
+    """
+    recipe = as_recipe(method, task, atlas=atlas)
+    source = Labels.of(
+        labels,
+        patient_from=patient_from,
+        bundle=bundle,
+        settings=settings,
+        stills=stills,
+        jobs=jobs,
+        scheduler=scheduler,
+        progress=progress,
+        cancel=cancel,
+    )
+    training = run_training(source, recipe)
+    for sentence in training.warnings:
+        warnings.warn(sentence, stacklevel=2)
+    return training.model
+
+
+def as_recipe(
+    method: str | TissueRecipe | TriageRecipe, task: Task, *, atlas: bool = False
+) -> TissueRecipe | TriageRecipe:
+    """The recipe of a method, with the options for tissue that are given apart from it."""
+    if task not in get_args(Task):
+        raise InputError(f"`task` cannot be {task!r}. Use 'tissue' or 'triage'.")
+    if isinstance(method, str):
+        kind = TissueRecipe if task == "tissue" else TriageRecipe
+        method = kind(method.lower())  # type: ignore[arg-type]
+    given: dict[str, Any] = {name: value for name, value in {"atlas": atlas}.items() if value}
+    if isinstance(method, TissueRecipe):
+        return replace(method, **given)
+    if given:
+        raise InputError(f"`{min(given)}` applies only to a tissue model.")
+    return method
+
+
+def run_training(
+    labels: Labels,
+    recipe: TriageRecipe | TissueRecipe,
+    output: Path | None = None,
+    *,
+    force: bool = False,
+) -> Training:
+    """Train a model, and save it if there is an `output`, which is checked before the long work."""
+    if output is not None:
+        check_file(output, force=force)
     rows = labels.rows("triage" if isinstance(recipe, TriageRecipe) else "tissue")
-    refuse_input(output, [*labels.tables, *{row.path for row in rows}])
+    if output is not None:
+        refuse_input(output, [*table_paths(labels.tables), *{row.path for row in rows}])
+    model: TissueModel | TriageModel
     if isinstance(recipe, TriageRecipe):
         from endosift.training.triage.fit import train_triage
 
-        train_triage(labels.dataset(rows), recipe).save(output, force=force)
-        absent = {"noise", "motion"} - {row.label for row in rows}
-        outcome = "keeps the built-in check for" if recipe.method == "default" else "never finds"
-        cautions = [
-            f"No frame is labelled {name}, so this model {outcome} it." for name in sorted(absent)
-        ]
+        model, cautions = train_triage(labels.dataset(rows), recipe), _triage_cautions(rows, recipe)
     else:
         from endosift.training.tissue.fit import train_tissue
 
-        train_tissue(labels.dataset(rows), recipe).save(output, force=force)
-        cautions = _tissue_cautions(rows)
-    counts = ", ".join(f"{name} {n}" for name, n in sorted(Counter(r.label for r in rows).items()))
-    return [f"Rows by label: {counts}.", *cautions]
+        model, cautions = train_tissue(labels.dataset(rows), recipe), _tissue_cautions(rows)
+    if output is not None:
+        model.save(output, force=force)
+    counts = dict(sorted(Counter(row.label for row in rows).items()))
+    return Training(model, counts, [*rows.warnings, *cautions])
+
+
+def _triage_cautions(rows: Sequence[LabelRow], recipe: TriageRecipe) -> list[str]:
+    absent = {"noise", "motion"} - {row.label for row in rows}
+    outcome = "keeps the built-in check for" if recipe.method == "default" else "never finds"
+    return [f"No frame is labelled {name}, so this model {outcome} it." for name in sorted(absent)]
 
 
 def _tissue_cautions(rows: Sequence[LabelRow]) -> list[str]:

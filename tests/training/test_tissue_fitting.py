@@ -2,7 +2,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import mahalanobis
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from endosift.errors import InputError
@@ -122,14 +121,22 @@ def test_novelty_spares_new_patients_and_flags_broken_correlations():
     assert novelty.is_novel(others).mean() < 0.15
     assert novelty.is_novel(rng.permuted(others, axis=0)).mean() > 0.99
 
-    points = novelty.embed(features).astype(float)
-    precision = np.linalg.inv(np.cov(points.T, bias=True) + 0.003 * np.eye(20))
-    point = novelty.embed(others[0])
-    expected = 0.003 * mahalanobis(point, 0 * point, precision) ** 2 / sum(point**2) ** 0.25
-    assert novelty.distance(others[0]) == pytest.approx(expected, rel=1e-3)
-    assert novelty.distance(np.append(others[0], 99)) == pytest.approx(expected, rel=1e-3)
+    assert novelty.distance(np.append(others[0], 99)) == pytest.approx(novelty.distance(others[0]))
     with pytest.raises(InputError, match="damaged"):
         novelty.distance(others[0, :-1])
+
+
+def test_novelty_grows_only_with_a_step_that_training_frames_never_take():
+    """The frames vary in four known directions, so the truth is which steps leave those."""
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(4, 20))
+    features, patients = cohort_features(rng, mixing, 12)
+    novelty = fit_novelty(features, patients % 2, patients, 0.08)
+    others, _ = cohort_features(rng, mixing, 10)
+    directions = np.linalg.svd(mixing)[2]
+    familiar, foreign = directions[:4], directions[4:]
+    assert max(novelty.is_novel(others + 3 * step).mean() for step in familiar) < 0.15
+    assert min(novelty.is_novel(others + 3 * step).mean() for step in foreign) > 0.95
 
 
 def test_variants_are_stretched_seeded_and_drawn_only_from_the_field():

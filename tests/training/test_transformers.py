@@ -1,5 +1,6 @@
 import pickle
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from coding_oracles import unit_vectors
 from feature_oracles import holed_disc, texture
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -70,6 +72,7 @@ def test_core_values_are_described_by_silbp():
     values = rng.random((3, 144))
     rows = clone(CoreDescriptor(bundle, order=2)).fit_transform(values)
     assert_array_equal(rows[1], features.silbp(values[1], bundle, 2))
+    assert len(CoreDescriptor(bundle, order=2).get_feature_names_out()) == rows.shape[1]
 
 
 def test_a_pipeline_equals_the_functions_and_survives_cloning_and_pickling():
@@ -82,7 +85,29 @@ def test_a_pipeline_equals_the_functions_and_survives_cloning_and_pickling():
     assert_array_equal(rows, expected)
     assert_array_equal(clone(pipeline).fit_transform(FRAMES), rows)
     assert_array_equal(pickle.loads(pickle.dumps(pipeline)).transform(FRAMES), rows)
-    assert len(pipeline[-1].get_feature_names_out()) == 8
+    assert len(pipeline.get_feature_names_out()) == 8
+
+
+@pytest.mark.parametrize(
+    ("transformer", "last"),
+    [
+        (FrameDescriptor("lbp", {"n_points": 8, "radius": 1}), "lbp_9"),
+        (FrameDescriptor("glcm"), "glcm_deviation"),
+        (FrameDescriptor("entropy"), "entropy"),
+        (FrameDescriptor(partial(features.lbp, n_points=4)), "feature_5"),
+    ],
+)
+def test_descriptors_name_the_columns_of_a_data_frame(transformer, last):
+    table = clone(transformer).set_output(transform="pandas").fit_transform(FRAMES)
+    assert table.columns[-1] == last
+    assert_array_equal(table, transformer.transform(FRAMES))
+
+
+def test_a_pipeline_of_patches_gives_a_data_frame():
+    pipeline = make_pipeline(LocalDescriptor(), BagOfCodes("bow", n_words=4))
+    with config_context(transform_output="pandas"):
+        assert pipeline.fit_transform(FRAMES).shape == (3, 4)
+    assert pipeline[0].get_feature_names_out()[-1] == "sift_127"
 
 
 def test_the_coder_scales_rows_to_unit_length():

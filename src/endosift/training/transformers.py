@@ -19,6 +19,7 @@ from endosift.coding import CoderSettings, encode, encode_and_pool, fit_codebook
 from endosift.coding.codebook import MAX_DESCRIPTORS, as_rows
 from endosift.coding.settings import POOLINGS, check_choice
 from endosift.errors import InputError
+from endosift.features.glcm import MEASURES
 from endosift.features.local import LOCAL_DESCRIPTORS
 
 _FRAME_DESCRIPTORS = {"lbp": features.lbp, "glcm": features.glcm, "entropy": features.entropy}
@@ -37,7 +38,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 class _Stateless(_Transformer):
     def fit(self, X: Iterable[Array], y: object = None) -> Self:
-        """Do nothing: there is nothing to learn."""
+        """Return the transformer as it is: there is nothing to learn."""
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -55,6 +56,11 @@ class FrameDescriptor(_Stateless):
         A callable is ``f(image, mask=mask, **options) -> (d,) array``; the mask may be None.
     options : dict, optional
         The descriptor's own settings, such as ``{"radius": 2, "n_points": 16}``.
+
+    Examples
+    --------
+    >>> FrameDescriptor("lbp", {"n_points": 4, "radius": 1}).get_feature_names_out().tolist()
+    ['lbp_0', 'lbp_1', 'lbp_2', 'lbp_3', 'lbp_4', 'lbp_5']
     """
 
     def __init__(self, descriptor: Descriptor = "lbp", options: Mapping[str, Any] | None = None):
@@ -62,12 +68,45 @@ class FrameDescriptor(_Stateless):
         self.options = options
 
     def transform(self, X: Iterable[Array]) -> Array:
-        """Return an (n_frames, d) array."""
-        describe, options = _resolve(self.descriptor, _FRAME_DESCRIPTORS), self.options or {}
-        return np.vstack([describe(image, mask=mask, **options) for image, mask in _frames(X)])
+        """Describe frames.
+
+        Parameters
+        ----------
+        X : sequence of (height, width) arrays
+            Masked arrays are described where they are not masked.
+
+        Returns
+        -------
+        (n_frames, d) array
+        """
+        return np.vstack([self._describe(image, mask) for image, mask in _frames(X)])
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Name the columns of `transform`, as `endosift features` does.
+
+        Parameters
+        ----------
+        input_features : ignored
+            Frames have no columns to name.
+
+        Returns
+        -------
+        (d,) object array of str
+            "glcm_contrast" and the like, "entropy", or the descriptor's name and a number.
+        """
+        name = _name(self.descriptor)
+        if self.descriptor == "entropy":
+            return np.array([name], object)
+        if self.descriptor == "glcm":
+            return _feature_names(name, MEASURES)
+        return _feature_names(name, range(np.size(self._describe(_trial_frame(), None))))
+
+    def _describe(self, image: Array, mask: Mask | None) -> Array:
+        describe = _resolve(self.descriptor, _FRAME_DESCRIPTORS)
+        return np.asarray(describe(image, mask=mask, **(self.options or {})))
 
 
-class LocalDescriptor(_Stateless):
+class LocalDescriptor(_Stateless, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Describe each frame by a set of patches, for `BagOfCodes`.
 
     Parameters
@@ -77,6 +116,12 @@ class LocalDescriptor(_Stateless):
         the mask may be None.
     patch, step : int
         The side of a patch and the spacing of the grid, in pixels.
+
+    Examples
+    --------
+    >>> frames = np.random.default_rng(0).random((2, 40, 40))
+    >>> [patches.shape for patches in LocalDescriptor("sift").transform(frames)]
+    [(9, 128), (9, 128)]
     """
 
     def __init__(self, descriptor: Descriptor = "sift", patch: int = 20, step: int = 10):
@@ -85,9 +130,36 @@ class LocalDescriptor(_Stateless):
         self.step = step
 
     def transform(self, X: Iterable[Array]) -> list[Array]:
-        """Return an (n, d) array for each frame."""
+        """Describe the patches of frames.
+
+        Parameters
+        ----------
+        X : sequence of (height, width) arrays
+            Patches that touch a masked pixel are left out.
+
+        Returns
+        -------
+        list of (n_patches, d) arrays
+            One for each frame.
+        """
         describe = _resolve(self.descriptor, LOCAL_DESCRIPTORS)
         return [describe(image, self.patch, self.step, mask) for image, mask in _frames(X)]
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Name the columns of each array that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : ignored
+            Frames have no columns to name.
+
+        Returns
+        -------
+        (d,) object array of str
+            The descriptor's name and a number, such as "sift_0".
+        """
+        (patches,) = self.transform([_trial_frame()])
+        return _feature_names(_name(self.descriptor), range(patches.shape[1]))
 
 
 class CoreDescriptor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -99,6 +171,11 @@ class CoreDescriptor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         The bundle whose ``sample`` gave the rows.
     order : int
         The ring of neighbours that each core is compared with.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of cores.
     """
 
     def __init__(self, bundle: Any, order: int = 1):
@@ -106,14 +183,39 @@ class CoreDescriptor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.order = order
 
     def fit(self, X: Array, y: object = None) -> Self:
-        """Only note the number of cores."""
+        """Note the number of cores in `X`, an (n_frames, n_cores) array, and return self."""
         validate_data(self, X)
         return self
 
     def transform(self, X: Array) -> Array:
-        """Return an (n_frames, 8 * order + 2) array."""
+        """Describe frames.
+
+        Parameters
+        ----------
+        X : (n_frames, n_cores) array
+
+        Returns
+        -------
+        (n_frames, 8 * order + 2) array
+            Each row sums to 1.
+        """
         rows = validate_data(self, X, reset=False)
         return np.vstack([features.silbp(values, self.bundle, self.order) for values in rows])
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Name the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : ignored
+            Every core adds to every column.
+
+        Returns
+        -------
+        (8 * order + 2,) object array of str
+            "silbp_0", "silbp_1" and so on.
+        """
+        return _feature_names("silbp", range(8 * self.order + 2))
 
 
 class _Coding(ClassNamePrefixFeaturesOutMixin):  # type: ignore[misc]
@@ -139,16 +241,33 @@ class DescriptorCoder(_Coding, TransformerMixin, BaseEstimator):  # type: ignore
 
     Parameters
     ----------
-    method, k, penalty, sigma, solver
-        As for `endosift.coding.encode`.
-    n_words, tree
-        As for `endosift.coding.fit_codebook`.
+    method : {"bow", "sc", "llc", "lsc"}
+        The coder, as in `endosift.coding.encode`.
+    n_words : int
+        The size of the codebook.
+    tree : bool
+        Fit a binary vocabulary tree in place of flat k-means.
+    k : int, optional
+        The number of nearest words that a code may use. By default the method's own.
+    penalty : float
+        The weight, lambda, of sparsity or locality.
+    sigma : float
+        The distance over which the cost of a far word grows, for "llc" and "lsc".
+    solver : {"active-set", "admm"}
+        For "sc" and "lsc".
     random_state : int, RandomState or None
+        Seeds the codebook.
 
     Attributes
     ----------
     codebook_ : Codebook
     settings_ : CoderSettings
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).random((50, 8))
+    >>> DescriptorCoder("bow", n_words=4).fit_transform(rows).shape
+    (50, 4)
     """
 
     def __init__(
@@ -168,12 +287,22 @@ class DescriptorCoder(_Coding, TransformerMixin, BaseEstimator):  # type: ignore
         self.random_state = random_state
 
     def fit(self, X: Array, y: object = None) -> Self:
-        """Fit the codebook."""
+        """Fit the codebook to `X`, an (n, d) array of descriptors, and return self."""
         rows = normalize(validate_data(self, X, ensure_min_samples=self.n_words))
         return self._fit_words(rows, check_random_state(self.random_state))
 
     def transform(self, X: Array) -> Any:
-        """Return the codes, as a sparse (n, n_words) array."""
+        """Encode descriptors.
+
+        Parameters
+        ----------
+        X : (n, d) array
+
+        Returns
+        -------
+        sparse (n, n_words) array
+            Each row sums to 1.
+        """
         check_is_fitted(self)
         rows = normalize(validate_data(self, X, reset=False))
         return encode(rows, self.codebook_, **asdict(self.settings_))
@@ -190,8 +319,22 @@ class BagOfCodes(_Coding, _Transformer):
     Parameters
     ----------
     pooling : {"mean", "max"}
+        How the codes of a frame's patches become one vector.
     method, n_words, tree, k, penalty, sigma, solver, random_state
-        As for `DescriptorCoder`, whose attributes it has too.
+        As for `DescriptorCoder`.
+
+    Attributes
+    ----------
+    codebook_ : Codebook
+    settings_ : CoderSettings
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> frames = np.random.default_rng(0).random((2, 60, 60))
+    >>> model = make_pipeline(LocalDescriptor(), BagOfCodes("bow", n_words=2)).fit(frames)
+    >>> model.get_feature_names_out().tolist()
+    ['bagofcodes0', 'bagofcodes1']
     """
 
     def __init__(
@@ -212,7 +355,7 @@ class BagOfCodes(_Coding, _Transformer):
         self.pooling, self.random_state = pooling, random_state
 
     def fit(self, X: Sequence[Array], y: object = None) -> Self:
-        """Fit the codebook on a sample of all frames' descriptors."""
+        """Fit the codebook to a sample of `X`, an (n, d) array a frame, and return self."""
         check_choice("pooling", self.pooling, POOLINGS)
         random = check_random_state(self.random_state)
         sets = [as_rows(rows, "descriptors of a frame") for rows in X]
@@ -221,7 +364,18 @@ class BagOfCodes(_Coding, _Transformer):
         return self._fit_words(sample, random)
 
     def transform(self, X: Iterable[Array]) -> Array:
-        """Return an (n_frames, n_words) array: unit rows, or zero for a frame with no patch."""
+        """Encode and pool the descriptors of frames.
+
+        Parameters
+        ----------
+        X : sequence of (n_patches, d) arrays
+            As `LocalDescriptor` gives them.
+
+        Returns
+        -------
+        (n_frames, n_words) array
+            Rows of unit length, or of zeros for a frame with no patch.
+        """
         check_is_fitted(self)
         codebook, settings = self.codebook_, self.settings_
         return np.vstack([encode_and_pool(rows, codebook, settings, self.pooling) for rows in X])
@@ -233,6 +387,19 @@ def _resolve(descriptor: Descriptor, known: Mapping[str, Any]) -> Callable[..., 
     check_choice("descriptor", descriptor, known)
     function: Callable[..., Any] = known[descriptor]
     return function
+
+
+def _name(descriptor: Descriptor) -> str:
+    return descriptor if isinstance(descriptor, str) else getattr(descriptor, "__name__", "feature")
+
+
+def _feature_names(prefix: str, suffixes: Iterable[object]) -> Array:
+    return np.array([f"{prefix}_{suffix}" for suffix in suffixes], object)
+
+
+def _trial_frame() -> Array:
+    """A frame to run a descriptor on, which is the only way to learn a callable's length."""
+    return np.random.default_rng(0).integers(256, size=(256, 256), dtype=np.uint8)
 
 
 def _frames(frames: Iterable[Array]) -> Iterator[tuple[Array, Mask | None]]:

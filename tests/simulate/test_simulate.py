@@ -76,6 +76,22 @@ def test_noise_fills_the_disc_at_its_own_level(kind):
     assert low <= frames.mean() <= high
 
 
+def test_grain_buries_the_tissue_and_stills_are_unrelated():
+    steady = replace(CLEAN, paces=("still",))
+    assert (
+        likeness(pictures(replace(steady, grain=3))).max() < 0.4 < likeness(pictures(steady)).min()
+    )
+    assert likeness(pictures(replace(CLEAN, paces=("apart",)))).mean() < 0.4
+
+
+def test_a_bundle_drifts_as_far_as_asked():
+    settings = replace(CLEAN, raw=True, bundle_drift=5)
+    x, y = np.rint(simulate_bundle(settings).centres).astype(int).T
+    frames = pictures(settings)
+    assert frames[0, y, x].mean() > 1.3 * frames[0, y - 3, x + 4].mean()
+    assert frames[-1, y - 3, x + 4].mean() > 1.3 * frames[-1, y, x].mean()
+
+
 @pytest.mark.parametrize("file_format", ["mpeg", "mp4", "tif"])
 def test_a_cohort_reads_back_as_its_frames_and_labels(tmp_path, file_format):
     settings, ticks = replace(SMALL, format=file_format), []

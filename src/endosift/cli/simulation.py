@@ -33,8 +33,17 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
     "--tissues",
     callback=_names,
     metavar="A,B",
-    help="Of elastin, nuclei, whorls, mosaic, villi, stroma, crypts and vessels.",
+    help="The scenes to deal to the patients, from elastin, nuclei, whorls, mosaic, villi, stroma, "
+    "crypts, vessels, nerves and elongated.",
 )
+@click.option(
+    "--noises",
+    callback=_names,
+    metavar="A,B",
+    help="The kinds of noise frame, from grain, lines, white, dark, saturated, sparks, hum, "
+    "defocus and bubble.",
+)
+@click.option("--grain", type=float, help="Bury the tissue in noise, so many times its contrast.")
 @click.option("--noise-share", type=float, help="From 0 to 1.")
 @click.option("--motion-share", type=float, help="From 0 to 1.")
 @click.option("--format", type=click.Choice(["mpeg", "mp4", "tif"]))
@@ -43,6 +52,9 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
     "--raw", is_flag=True, help="Show the cores, and write a flat field and true centres."
 )
 @click.option("--pitch", type=float, metavar="PX", help="Between the cores of raw frames.")
+@click.option(
+    "--bundle-drift", type=float, metavar="PX", help="Slide a raw recording's bundle this far."
+)
 @click.option("--seed", type=int)
 def simulate(output: Path, preset: str, force: bool, **options: Any) -> None:
     """Write simulated recordings with their label tables."""

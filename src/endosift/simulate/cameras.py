@@ -5,7 +5,7 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.simulate.optics import Optics
-from endosift.simulate.settings import NOISES, Simulation
+from endosift.simulate.settings import NO_SIGNALS, Simulation
 
 _FULL_SCALE = 4095
 _DARK_LEVEL = 60
@@ -36,7 +36,7 @@ class Display:
             sample = image.ravel()[self._sample]
             tail = int(self._tail * len(sample))
             low, high = np.sort(sample)[[tail, -1 - tail]].tolist()
-            low *= 1 if kind in NOISES else self._offset
+            low *= 1 if kind in NO_SIGNALS else self._offset
             image = np.clip((image - low) / max(high - low, 1e-6), 0, 1) ** self._gamma
         pixels = cv2.convertScaleAbs(np.maximum(image, 0), alpha=255)
         return np.asarray(pixels * self.optics.disc + self._overlay)
@@ -51,12 +51,16 @@ class RawCamera:
         self._rng = rng
         light = 1 - 0.9 * np.abs(self.optics.cores - complex(*shared.normal(0, 0.06, 2))) ** 2
         self._gain = light * shared.normal(1, 0.08, len(light)).clip(0.7, 1.3)
+        self._slide = settings.bundle_drift / max(settings.n_frames - 1, 1) * np.array([0.8, -0.6])
 
     def expose(self, signal: Array, kind: str) -> Array:
-        """Draw one frame."""
+        """Draw one frame, and let the bundle drift on."""
         # Too much light fills the camera's wells across most of each spot.
         light = self._gain * np.maximum(signal, 0) * (6 if kind == "saturated" else 1)
-        return self._read(light, _READ_NOISE)
+        pixels = self._read(light, _READ_NOISE)
+        if self._slide.any():
+            self.optics.slide(self._slide)
+        return pixels
 
     def flat_field(self) -> Array:
         """The mean of many frames of even light."""

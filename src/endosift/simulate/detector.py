@@ -4,7 +4,7 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.simulate.optics import Optics
-from endosift.simulate.textures import clouds
+from endosift.simulate.textures import blur, clouds, step
 
 _MAP = 64
 
@@ -12,12 +12,13 @@ _MAP = 64
 class Detector:
     """The signal of each core in one patient's recording, where full scale is 1."""
 
-    def __init__(self, optics: Optics, rng: np.random.Generator) -> None:
-        self._rng = rng
+    def __init__(self, optics: Optics, rng: np.random.Generator, grain: float = 0.0) -> None:
+        self._rng, self._grain = rng, grain
         self._cores = cores = optics.cores
         self._line = ((cores.imag + 0.5) * optics.size / optics.pitch * 1.5).astype(np.intp)
         self._speckle = self._normal()
         column, row = ((np.stack([cores.real, cores.imag]) + 0.5) * (_MAP - 1)).astype(np.intp)
+        self._cell = row * _MAP + column
         self._blotches = clouds(rng, rng.uniform(8, 40), _MAP)[row, column]
         vignette = 1 - rng.uniform(0, 1.4) * np.abs(cores - complex(*rng.normal(0, 0.08, 2))) ** 2
         residue = rng.uniform(0, 0.04) * self._speckle + rng.uniform(0, 0.04) * self._blotches
@@ -31,11 +32,18 @@ class Detector:
         """Tissue through the probe's fixed pattern, with shot noise."""
         light = np.maximum(brightness * self._pattern, 0)
         noisy = light + self._shot * np.sqrt(light + 0.1) * self._normal()
+        if deviation := self._grain * float(brightness.std()):
+            # The detector's offset keeps its noise above zero, and its gain keeps the level.
+            noisy = (noisy + deviation * (3 + self._normal())) / (1 + 3 * deviation)
         return np.asarray(noisy * (self._level * self._rng.uniform(0.95, 1.05)))
 
     def noise(self, kind: str, brightness: Array) -> Array:
         """A frame with no usable signal."""
         rng = self._rng
+        if kind == "defocus":
+            return self.tissue(self._defocused(brightness, rng.uniform(0.035, 0.07)))
+        if kind == "bubble":
+            return self.tissue(self._under_bubble(brightness))
         if kind == "dark":
             level = rng.uniform(0.002, 0.02)
             return np.asarray(level * (self._pattern + rng.uniform(0.4, 1) * self._normal()))
@@ -54,6 +62,26 @@ class Detector:
             wave = complex(rng.normal(0, 15), rng.uniform(60, 250))
             grain += rng.uniform(0.4, 1.2) * np.sin((self._cores * wave.conjugate()).real)
         return np.asarray(0.03 + 0.005 * grain)
+
+    def _defocused(self, brightness: Array, sigma: float) -> Array:
+        """Blur the scene by `sigma` diameters. The probe's dirt and its grain stay sharp."""
+        sums, counts = (
+            blur(np.bincount(self._cell, weights, _MAP**2).reshape(_MAP, _MAP), sigma * _MAP)
+            for weights in (brightness, None)
+        )
+        return np.asarray(sums.take(self._cell) / counts.take(self._cell))
+
+    def _under_bubble(self, brightness: Array) -> Array:
+        """A bubble over most of the field: a dim haze, inside a bright or a dark rim."""
+        rng = self._rng
+        radius = rng.uniform(0.39, 0.52)
+        centre = rng.uniform(0, 0.12 + radius - 0.39) * np.exp(2j * np.pi * rng.random())
+        offset = (self._cores - centre) * np.exp(2j * np.pi * rng.random())
+        beyond = np.abs(offset + rng.uniform(0, 0.04) * offset.conj()) - radius
+        haze = rng.uniform(0.03, 0.6) * self._defocused(brightness, rng.uniform(0.08, 0.2))
+        rim = np.exp(-((beyond / rng.uniform(0.008, 0.025)) ** 2))
+        seen = haze + (brightness - haze) * step(beyond, rng.uniform(0.003, 0.012))
+        return np.asarray(seen + rim * (rng.uniform(0, 2.5) * brightness.mean() - seen))
 
     def _normal(self) -> Array:
         return self._rng.standard_normal(len(self._cores), np.float32)

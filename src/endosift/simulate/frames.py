@@ -49,7 +49,7 @@ def simulate_frames(settings: Simulation, patient: int = 0) -> Iterator[Simulate
     truths = schedule(settings, patient, rng)
     camera = (RawCamera if settings.raw else Display)(settings, rng)
     scanner = Scanner(camera.optics.cores, settings.fps, rng)
-    detector = Detector(camera.optics, rng)
+    detector = Detector(camera.optics, rng, settings.grain)
     tissues = dict.fromkeys(truth.tissue for truth in truths)
     scenes = {tissue: paint_scene(tissue, rng) for tissue in tissues}
     for truth in truths:

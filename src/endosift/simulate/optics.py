@@ -37,6 +37,11 @@ class Optics:
         coverage = self.spots(np.ones(len(self.cores), np.float32))
         self._normaliser = self.disc / np.maximum(coverage, np.float32(1e-6))
 
+    def slide(self, step: Array) -> None:
+        """Move the bundle's image on the sensor by (x, y) pixels."""
+        self.centres = self.centres + step
+        self._pixels, self._weights = _corners(self.centres, self.size)
+
     def spots(self, values: Array) -> Array:
         """Draw each core as a Gaussian spot whose peak is about its value."""
         image = np.zeros(self.size**2, np.float32)

@@ -44,7 +44,7 @@ class Scanner:
 
     def scan(self, scene: Array, quality: str, kind: str) -> Array:
         """Move on by one frame, and return the brightness of the scene under each core."""
-        if kind == "jump" or (quality == "noise" and self._rng.random() < 0.3):
+        if kind in ("jump", "apart") or (quality == "noise" and self._rng.random() < 0.3):
             self._land()
         jerks = quality == "motion" and kind not in ("smear", "press")
         path = self._jerk(kind) if jerks else self._glide(kind)

@@ -112,6 +112,19 @@ def _vessels(rng: np.random.Generator) -> Array:
     return np.asarray(0.3 * np.exp(0.22 * clouds(rng, 13)) + lumen * (1 - 0.7 * blood))
 
 
+def _nerves(rng: np.random.Generator) -> Array:
+    """A few thin bright strands on an even ground."""
+    thin = strands(rng, int(rng.integers(22, 60)), (1, 3), rng.uniform(0.02, 0.08), 520)
+    return np.asarray(rng.uniform(0.02, 0.15) + thin)
+
+
+def _elongated(rng: np.random.Generator) -> Array:
+    """Squamous cells that are two or three times as long as they are wide, and lie one way."""
+    walls = borders(nearest(scatter(rng, rng.uniform(11, 20), 0.25))[1])
+    walls = blur(elongate(walls, rng.uniform(2, 3)), 1.1) * np.exp(0.3 * clouds(rng, 14))
+    return warp(rng, rng.uniform(0.15, 0.6) + walls, 110, 0.12)
+
+
 _PAINTERS: dict[str, Callable[[np.random.Generator], Array]] = {
     "elastin": _elastin,
     "nuclei": _nuclei,
@@ -121,4 +134,6 @@ _PAINTERS: dict[str, Callable[[np.random.Generator], Array]] = {
     "stroma": _stroma,
     "crypts": _crypts,
     "vessels": _vessels,
+    "nerves": _nerves,
+    "elongated": _elongated,
 }

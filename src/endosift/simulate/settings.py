@@ -5,8 +5,13 @@ from typing import Literal
 
 from endosift.errors import InputError
 
-TISSUES = ("elastin", "nuclei", "whorls", "mosaic", "villi", "stroma", "crypts", "vessels")
-NOISES = ("grain", "lines", "white", "dark", "saturated", "sparks", "hum")
+TISSUES = (
+    *("elastin", "nuclei", "whorls", "mosaic", "villi", "stroma", "crypts", "vessels"),
+    *("nerves", "elongated"),
+)
+NO_SIGNALS = ("grain", "lines", "white", "dark", "saturated", "sparks", "hum")
+BLURS = ("defocus", "bubble")
+NOISES = NO_SIGNALS + BLURS
 MOTIONS = ("shear", "stretch", "squeeze", "shake", "smear", "press", "jump")
 PACES = ("still", "drift", "fast")
 SUFFIXES = {"mpeg": ".mpeg", "mp4": ".mp4", "tif": ".tif"}
@@ -19,6 +24,8 @@ _RANGES = {
     "fps": (1, 120),
     "noise_share": (0, 1),
     "motion_share": (0, 1),
+    "grain": (0, 100),
+    "bundle_drift": (0, 100),
     "repeats": (1, 8),
     "pitch": (3, 16),
     "seed": (0, 2**63),
@@ -42,7 +49,11 @@ class Simulation:
     noise_share, motion_share
         The shares of each recording's distinct frames that are noise and motion.
     noises, motions, paces
-        The kinds of noise, of motion artefact and of clean movement to draw from.
+        The kinds of noise, of motion artefact and of clean movement to draw from. Besides
+        those of `PACES` there is the pace "apart", at which each frame is an unrelated still.
+    grain
+        Detector noise in each core of a tissue frame, as a multiple of the scene's own standard
+        deviation. At 4, thin strands can only just be seen.
     format, repeats
         The file format, and how many times each frame is stored.
     overlay
@@ -50,6 +61,9 @@ class Simulation:
     raw, pitch
         Whether frames show the cores, ``pitch`` pixels apart. All patients then share one
         bundle, and a recording is a 16-bit TIFF with no repeats and no overlay.
+    bundle_drift
+        How far a raw recording's bundle has slid from its place in the flat field by the last
+        frame, in pixels. It slides steadily, and starts from that place.
     seed
         Equal settings give equal frames.
     """
@@ -65,18 +79,20 @@ class Simulation:
     noises: tuple[str, ...] = ("grain", "lines", "dark", "saturated")
     motions: tuple[str, ...] = MOTIONS
     paces: tuple[str, ...] = PACES
+    grain: float = 0.0
     format: Literal["mpeg", "mp4", "tif"] = "mpeg"
     repeats: int = 2
     overlay: bool = True
     raw: bool = False
     pitch: float = 5.0
+    bundle_drift: float = 0.0
     seed: int = 0
 
     def __post_init__(self) -> None:
         _check_names("tissues", self.tissues, TISSUES)
         _check_names("noises", self.noises, NOISES)
         _check_names("motions", self.motions, MOTIONS)
-        _check_names("paces", self.paces, PACES)
+        _check_names("paces", self.paces, (*PACES, "apart"))
         _check_names("format", (self.format,), tuple(SUFFIXES))
         for name, (low, high) in (
             _RANGES | {"tissues_per_patient": (1, len(self.tissues))}

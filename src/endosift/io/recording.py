@@ -31,12 +31,15 @@ class Frame:
         Grey values at the file's own depth.
     file : str or None
         The image's name, in a folder of images.
+    damaged : bool
+        Whether the picture could not be decoded. It keeps its place, and `pixels` is black.
     """
 
     index: int
     time: float | None
     pixels: Array
     file: str | None = None
+    damaged: bool = False
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from endosift.pipeline.analyzer import Analyzer as Analyzer
     from endosift.pipeline.recordings import analyze as analyze
     from endosift.pipeline.settings import Settings as Settings
+    from endosift.workflows.evaluate import evaluate as evaluate
     from endosift.workflows.train import train as train
 
     open = open_recording
@@ -30,6 +31,7 @@ _PUBLIC = {
     "TriageRecipe": "models.triage:TriageRecipe",
     "analyze": "pipeline.recordings:analyze",
     "coding": "coding",
+    "evaluate": "workflows.evaluate:evaluate",
     "features": "features",
     "load_model": "models.loading:load_model",
     "open": "io.readers:open_recording",

@@ -1,31 +1,47 @@
 """The evaluate command."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from endosift.cli import learning
 from endosift.cli import options as shared
-from endosift.cli.progress import say, showing_progress
+from endosift.cli.progress import note, say, showing_progress
 
-_settings = shared.together(
-    shared.output("DIR", "The folder for metrics, predictions and the report."),
-    click.option(
-        "--model", type=shared.PATH, metavar="FILE", help="Test this model; train nothing."
-    ),
+if TYPE_CHECKING:
+    from endosift.workflows.evaluate import Methods
+    from endosift.workflows.train import Task
+
+_output = shared.output("DIR", "The folder for the report, the metrics and the predictions.")
+_splitting = shared.together(
     click.option(
         "--split",
         type=click.Choice(["column", "patients", "leave-one-out", "paper"]),
-        help="paper is five 80/20 splits. [default: the fold column, if any, else patients]",
+        help="How patients are dealt into test sets: by the table's fold column, into folds, one "
+        "at a time, or 80/20 at random. [default: the fold column, if any, else patients]",
     ),
-    click.option("--folds", "n_folds", type=int, metavar="N", help="[default: 5]"),
     click.option(
-        "--group-by", type=click.Choice(["patient", "recording"]), help="[default: patient]"
+        "--folds", "n_folds", type=int, metavar="N", help="The number of test sets. [default: 5]"
     ),
-    click.option("--allow-leaks", is_flag=True, help="Report leaks instead of stopping at them."),
+    click.option(
+        "--group-by",
+        type=click.Choice(["patient", "recording"]),
+        help="What is never split between training and test. [default: patient]",
+    ),
+    click.option(
+        "--allow-leaks",
+        is_flag=True,
+        help="Go on, and say so in the report, if test frames are among the training frames.",
+    ),
 )
+
+
+class _Command(shared.SeveralValues, learning.GroupedHelp):
+    """Takes several values after an option, and lists its options in sections."""
 
 
 @click.group()
@@ -33,82 +49,100 @@ def evaluate() -> None:
     """Measure methods, or a model, on patients that they have not seen."""
 
 
-@evaluate.command("triage", cls=shared.SeveralValues)
+@evaluate.command("triage", cls=_Command)
 @learning.tables
+@_output
 @click.option(
-    "--method", "methods", type=learning.TRIAGE_METHODS, multiple=True, help="[default: all]"
+    "--method",
+    "methods",
+    type=learning.TRIAGE_METHODS,
+    multiple=True,
+    help="The methods to compare; differences are from the first. [default: all]",
+)
+@click.option(
+    "--model",
+    type=shared.PATH,
+    metavar="FILE",
+    help="Test this model, or builtin, on all the labels, and train nothing.",
 )
 @click.option(
     "--classifier",
     "classifiers",
     type=learning.CLASSIFIERS,
     multiple=True,
-    help="May be repeated. [default: forest, svm and lda for the paper's methods]",
+    help="A classifier to try with each method; may be repeated. "
+    "[default: forest, svm and lda for the paper's methods]",
 )
 @click.option("--sweep/--no-sweep", default=True, help="Try LBP radii and GLCM distances 1 to 4.")
-@_settings
+@_splitting
 @learning.triage_options
-def evaluate_triage(methods: tuple[str, ...], classifiers: tuple[Any, ...], **options: Any) -> None:
-    """Compare triage methods. `--model builtin` tests the triage that comes with endosift."""
-    from endosift.models.loading import as_triage_model
-    from endosift.workflows.evaluate_triage import evaluate_triage
-    from endosift.workflows.evaluation import EvaluationSettings
-
-    model = _given_model(options, methods)
-    recipes = [
-        learning.triage_recipe(options | {"method": m})
-        for m in methods or learning.TRIAGE_METHODS.choices
-    ]
-    with showing_progress() as progress:
-        metrics = evaluate_triage(
-            learning.as_labels(options, progress),
-            as_triage_model("builtin" if str(model) == "builtin" else model) or recipes,
-            options["output"],
-            shared.pick(EvaluationSettings, options),
-            classifiers=classifiers,
-            sweep=options["sweep"],
-        )
-    report_metrics(metrics, options["output"])
+def evaluate_triage(methods: tuple[str, ...], **options: Any) -> None:
+    """Measure how well noise and motion are told from informative frames."""
+    names = _method_names(methods, options, tuple(learning.TRIAGE_METHODS.choices))
+    recipes = [learning.triage_recipe(options | {"method": name}) for name in names]
+    _evaluate(recipes or None, "triage", options)
 
 
-@evaluate.command("tissue", cls=shared.SeveralValues)
+@evaluate.command("tissue", cls=_Command)
 @learning.tables
-@click.option("--method", "methods", multiple=True, metavar="NAME...", help=learning.TISSUE_METHODS)
-@click.option("--positive", metavar="CLASS", help="For sensitivity. [default: the first of two]")
+@_output
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="NAME...",
+    help=f"{learning.TISSUE_METHODS} Name several to compare them with the first.",
+)
+@click.option(
+    "--model",
+    type=shared.PATH,
+    metavar="FILE",
+    help="Test this model on all the labels, and train nothing.",
+)
+@click.option(
+    "--positive",
+    metavar="CLASS",
+    help="The class whose recall is the sensitivity. [default: the first of two]",
+)
 @click.option("--centred", is_flag=True, help="Centre the voting window on each frame.")
-@_settings
+@_splitting
 @learning.tissue_options
 def evaluate_tissue(methods: tuple[str, ...], **options: Any) -> None:
-    """Compare tissue methods. Differences are from the first one named."""
-    from endosift.models.loading import as_tissue_model
-    from endosift.workflows.evaluate_tissue import evaluate_tissue
-    from endosift.workflows.evaluation import EvaluationSettings
-
-    model = _given_model(options, methods)
-    recipes = [
-        learning.tissue_recipe(options | {"method": method}) for method in methods or ["default"]
-    ]
-    with showing_progress() as progress:
-        metrics = evaluate_tissue(
-            learning.as_labels(options, progress),
-            as_tissue_model(model) or recipes,
-            options["output"],
-            shared.pick(EvaluationSettings, options),
-        )
-    report_metrics(metrics, options["output"])
+    """Measure how well frames, recordings and patients are given their tissue class."""
+    names = _method_names(methods, options, ("default",))
+    recipes = [learning.tissue_recipe(options | {"method": name}) for name in names]
+    _evaluate(recipes or None, "tissue", options)
 
 
 def report_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
     from endosift.report.document import with_interval
 
+    for sentence in next(iter(metrics.values()))["warnings"]:
+        note(sentence)
     width = max(map(len, metrics))
     for name, figures in metrics.items():
         say(f"{name:<{width}}  balanced accuracy {with_interval(figures, 'balanced_accuracy')}")
     say(f"Report: {folder / 'report.html'}")
 
 
-def _given_model(options: Mapping[str, Any], methods: tuple[str, ...]) -> Path | None:
-    model: Path | None = options["model"]
-    if model and methods:
+def _method_names(
+    given: tuple[str, ...], options: Mapping[str, Any], default: tuple[str, ...]
+) -> tuple[str, ...]:
+    if options["model"] and given:
         raise click.UsageError("Give --method or --model, not both.")
-    return model
+    return () if options["model"] else given or default
+
+
+def _evaluate(recipes: Methods | None, task: Task, options: Mapping[str, Any]) -> None:
+    from endosift.io.atomic import check_folder
+    from endosift.workflows.evaluate import run_evaluation
+    from endosift.workflows.evaluation import EvaluationSettings
+
+    settings = shared.pick(EvaluationSettings, options)
+    check_folder(options["output"], force=options["force"])
+    with showing_progress() as progress:
+        labels = learning.as_labels(options, progress)
+        evaluation = run_evaluation(labels, recipes, task, options["model"], settings)
+        progress("Writing the report", 0, None)
+        evaluation.save(options["output"], force=options["force"])
+    report_metrics(evaluation.metrics, options["output"])

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from endosift.report.pages import render
 
@@ -42,11 +45,21 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    """An SVG figure, which is also saved as `figures/NAME.svg`."""
+    """An SVG figure, drawn when first shown, which is also saved in the folder `figures`."""
 
     name: str
     caption: str
-    svg: bytes
+    draw: Callable[[], bytes]
+
+    @cached_property
+    def svg(self) -> bytes:
+        return self.draw()
+
+    @property
+    def file_name(self) -> str:
+        """The name can hold a user's text, of which a digest stands for what a file's cannot."""
+        plain = re.sub(r"[^a-z0-9_-]+", "-", self.name.lower())[:80]
+        return plain + ("" if plain == self.name else f"-{crc32(self.name.encode()):x}") + ".svg"
 
 
 @dataclass(frozen=True)
@@ -71,10 +84,15 @@ def write_document(folder: Path, document: Document) -> None:
     (folder / "figures").mkdir()
     for section in document.sections:
         for plot in section.plots:
-            (folder / "figures" / f"{plot.name}.svg").write_bytes(plot.svg)
+            (folder / "figures" / plot.file_name).write_bytes(plot.svg)
     (folder / "report.html").write_text(
         render("document.html", document=document), encoding="utf-8"
     )
+
+
+def summary_html(document: Document) -> str:
+    """The lead, the warnings and the first section's tables, for a notebook."""
+    return render("document_summary.html", document=document)
 
 
 def percent(share: float | None, sign: str = "") -> str:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
@@ -31,17 +31,25 @@ _STYLE: dict[Any, Any] = {
 _GUIDE: dict[str, Any] = {"color": "#9AA3B0", "linewidth": 0.8, "linestyle": "--"}
 
 
-def _as_svg(draw: Callable[Concatenate[Axes, _Arguments], None]) -> Callable[_Arguments, bytes]:
+def _as_svg(
+    draw: Callable[Concatenate[Axes, _Arguments], None],
+) -> Callable[_Arguments, Callable[[], bytes]]:
+    """Put off the drawing, which a notebook's summary never needs."""
+
     @wraps(draw)
-    def plot(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> bytes:
-        with rc_context(_STYLE):
-            figure = Figure((4.6, 3.5), layout="constrained")
-            draw(figure.subplots(), *args, **kwargs)
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-        return buffer.getvalue()
+    def plot(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Callable[[], bytes]:
+        return partial(_svg, lambda axes: draw(axes, *args, **kwargs))
 
     return plot
+
+
+def _svg(draw: Callable[[Axes], None]) -> bytes:
+    with rc_context(_STYLE):
+        figure = Figure((4.6, 3.5), layout="constrained")
+        draw(figure.subplots())
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
 
 
 def _label(axes: Axes, x: str, y: str, shares: str = "xy") -> None:

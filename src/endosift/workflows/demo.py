@@ -51,7 +51,7 @@ def run_demo(folder: Path, progress: Progress = silent) -> Path:
 
 def run_paper_protocol(folder: Path, progress: Progress = silent) -> dict[str, Any]:
     """Evaluate triage as Leonovych et al. did, on nine simulated lung recordings."""
-    from endosift.workflows.evaluate_triage import evaluate_triage
+    from endosift.workflows.evaluate import run_evaluation
     from endosift.workflows.evaluation import EvaluationSettings
 
     _claim(folder)
@@ -59,14 +59,11 @@ def run_paper_protocol(folder: Path, progress: Progress = silent) -> dict[str, A
     recipes = [
         TriageRecipe(name, square=True, contrast="recording", subsample=9) for name in TEXTURES
     ]
-    return evaluate_triage(
-        Labels([folder / "lung" / "triage.csv"], progress=progress),
-        [*recipes, TriageRecipe()],
-        folder / "evaluation",
-        EvaluationSettings(
-            split="leave-one-out", force=True, remark="These recordings are simulated."
-        ),
-    )
+    labels = Labels([folder / "lung" / "triage.csv"], progress=progress)
+    settings = EvaluationSettings(split="leave-one-out", remark="These recordings are simulated.")
+    evaluation = run_evaluation(labels, [*recipes, TriageRecipe()], "triage", settings=settings)
+    evaluation.save(folder / "evaluation", force=True)
+    return evaluation.metrics
 
 
 def simulate_with_progress(

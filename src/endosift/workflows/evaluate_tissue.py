@@ -1,8 +1,8 @@
 """Evaluating tissue methods, or one model, on held-out patients."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,20 +19,16 @@ from endosift.training.metrics import Outcomes, paired_difference
 from endosift.training.tissue.fit import check_classes, fit_tissue
 from endosift.training.tissue.frames import TissueFrames, encode_frames, fit_encoders
 from endosift.training.tissue.scores import HeldOut, score_tissue
-from endosift.workflows.evaluation import Evaluation, EvaluationSettings
+from endosift.workflows.evaluation import Evaluation, EvaluationSettings, Experiment
 from endosift.workflows.train import Labels
 
 
 def evaluate_tissue(
-    labels: Labels,
-    subjects: Sequence[TissueRecipe] | TissueModel,
-    folder: Path,
-    settings: EvaluationSettings | None = None,
-) -> dict[str, Any]:
-    """Cross-validate recipes or test a model, write the results, and return the metrics."""
-    settings = settings or EvaluationSettings()
+    labels: Labels, subjects: Mapping[str, TissueRecipe] | TissueModel, settings: EvaluationSettings
+) -> Evaluation:
+    """Cross-validate named recipes, or test a model."""
     model = subjects if isinstance(subjects, TissueModel) else None
-    run = Evaluation(labels, "tissue", folder, settings, given_model=model is not None)
+    run = Experiment(labels, "tissue", settings, given_model=model is not None)
     classes = _classes(run.dataset, model)
     positive = _positive(classes, settings.positive)
     encoders = _encoders(run, subjects)
@@ -54,12 +50,11 @@ def evaluate_tissue(
             **run.facts,
         }
         predictions += run.prediction_rows(method, held_out.examples, _columns(held_out, voted))
-    run.dataset.progress("Writing the report", 0, None)
     entropies = {
         name: frames.entropies[column(frames.examples, "label") == name] for name in classes
     }
-    run.write(metrics, predictions, tissue_document(metrics, outcomes, entropies))
-    return metrics
+    document = partial(tissue_document, metrics, outcomes, entropies)
+    return Evaluation(metrics, predictions, run.warnings, _document=document)
 
 
 def _classes(dataset: Dataset, model: TissueModel | None) -> list[str]:
@@ -78,23 +73,23 @@ def _positive(classes: Sequence[str], given: str | None) -> str | None:
     if given is None:
         return classes[0] if len(classes) == 2 else None
     if given.strip().casefold() not in classes:
-        raise InputError(f"--positive '{given}' is not one of {', '.join(classes)}.")
+        raise InputError(f"`positive` '{given}' is not one of {', '.join(classes)}.")
     return given.strip().casefold()
 
 
 def _encoders(
-    run: Evaluation, subjects: Sequence[TissueRecipe] | TissueModel
+    run: Experiment, subjects: Mapping[str, TissueRecipe] | TissueModel
 ) -> dict[str, list[Encoder]]:
     """For each method, the encoder of each fold."""
     if isinstance(subjects, TissueModel):
         return {subjects.recipe.method: [subjects.encoder]}
     training = [run.dataset.patients - test for test in run.tests.values()]
-    fitted = fit_encoders(run.dataset, subjects, training)
-    return {recipe.method: own for recipe, own in zip(subjects, fitted, strict=True)}
+    fitted = fit_encoders(run.dataset, list(subjects.values()), training)
+    return dict(zip(subjects, fitted, strict=True))
 
 
 def _held_out(
-    run: Evaluation,
+    run: Experiment,
     frames: TissueFrames,
     encoders: Sequence[Encoder],
     given: TissueModel | None,

@@ -1,8 +1,8 @@
 """Evaluating triage methods, or one model, on held-out patients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from endosift.training.dataset import Dataset, column
 from endosift.training.metrics import paired_difference
 from endosift.training.triage.fit import TriageFrames, describe_frames, fit_triage, untrained
 from endosift.training.triage.scores import agreement, score_stage, score_triage, triage_outcomes
-from endosift.workflows.evaluation import Evaluation, EvaluationSettings
+from endosift.workflows.evaluation import Evaluation, EvaluationSettings, Experiment
 from endosift.workflows.train import Labels
 
 _PAPER_CLASSIFIERS: tuple[ClassifierName, ...] = ("forest", "svm", "lda")
@@ -28,6 +28,7 @@ class _Trial(NamedTuple):
     """A model to run over the folds. A step of a sweep has a `reach`, and a noise stage only."""
 
     name: str
+    method: str
     model: TriageModel
     reach: int | None = None
 
@@ -41,24 +42,15 @@ class _Task(NamedTuple):
 
 
 def evaluate_triage(
-    labels: Labels,
-    subjects: Sequence[TriageRecipe] | TriageModel,
-    folder: Path,
-    settings: EvaluationSettings | None = None,
-    *,
-    classifiers: Sequence[ClassifierName] = (),
-    sweep: bool = True,
-) -> dict[str, Any]:
-    """Cross-validate recipes or test a model, write the results, and return the metrics.
+    labels: Labels, subjects: Mapping[str, TriageRecipe] | TriageModel, settings: EvaluationSettings
+) -> Evaluation:
+    """Cross-validate named recipes, or test a model.
 
-    Each recipe is tried with each of `classifiers`. Its metrics stand under its method's name for
-    the first, and under "method-classifier" for the others.
+    Each recipe is tried with each of the settings' classifiers. Its metrics stand under its name
+    for the first, and under "name-classifier" for the others.
     """
-    given_model = isinstance(subjects, TriageModel)
-    run = Evaluation(
-        labels, "triage", folder, settings or EvaluationSettings(), given_model=given_model
-    )
-    trials = _trials(run.dataset, subjects, classifiers, sweep)
+    run = Experiment(labels, "triage", settings, given_model=isinstance(subjects, TriageModel))
+    trials = _trials(run.dataset, subjects, settings)
     frames = describe_frames(run.dataset, [trial.model for trial in trials])
     run.check_frames(frames.examples, frames.fingerprints, trials[0].model.trained_on)
     tests = run.test_frames(frames.examples)
@@ -69,7 +61,7 @@ def evaluate_triage(
     metrics: dict[str, Any] = {}
     outcomes, predictions = {}, []
     results = _run(run.dataset, trials, frames, list(tests.values()))
-    for (name, model, reach), scores in zip(trials, results, strict=True):
+    for (name, method, model, reach), scores in zip(trials, results, strict=True):
         if reach is not None:
             metrics[name].setdefault("sweep", {})[str(reach)] = score_stage(
                 examples, scores, "noise"
@@ -78,40 +70,50 @@ def evaluate_triage(
         outcomes[name] = own = triage_outcomes(examples, scores)
         metrics[name] = score_triage(examples, scores) | {
             **shared,
-            "method": model.recipe.method,
+            "method": method,
             "classifier": model.recipe.classifier_name,
             "difference": paired_difference(own, next(iter(outcomes.values())), QUALITIES),
         }
         columns = {"fold": folds, "predicted": np.array(QUALITIES)[own.predicted]}
         columns |= {f"{stage}_score": scores[:, n].round(4) for n, stage in enumerate(STAGES)}
         predictions += run.prediction_rows(name, examples, columns)
-    run.dataset.progress("Writing the report", 0, None)
-    run.write(metrics, predictions, triage_document(metrics, outcomes))
-    return metrics
+    document = partial(triage_document, metrics, outcomes)
+    return Evaluation(metrics, predictions, run.warnings, _document=document)
 
 
 def _trials(
     dataset: Dataset,
-    subjects: Sequence[TriageRecipe] | TriageModel,
-    classifiers: Sequence[ClassifierName],
-    sweep: bool,
+    subjects: Mapping[str, TriageRecipe] | TriageModel,
+    settings: EvaluationSettings,
 ) -> list[_Trial]:
     if isinstance(subjects, TriageModel):
-        return [_Trial(subjects.recipe.method, subjects)]
-    planned: list[tuple[str, TriageRecipe, int | None]] = []
-    for recipe in subjects:
-        own = [recipe.classifier_name] if recipe.method == "default" else _PAPER_CLASSIFIERS
-        first, *others = dict.fromkeys(classifiers or own)
-        recipe = replace(recipe, classifier=first)
-        planned.append((recipe.method, recipe, None))
-        planned += [(f"{recipe.method}-{c}", replace(recipe, classifier=c), None) for c in others]
-        for reach in _REACHES if sweep and recipe.method in _SWEPT else ():
-            texture = replace(recipe.texture, n_points=None, **{_SWEPT[recipe.method]: reach})
-            planned.append((recipe.method, replace(recipe, texture=texture), reach))
-    models = untrained(dataset, [recipe for _, recipe, _ in planned])
-    return [
-        _Trial(name, model, reach) for (name, _, reach), model in zip(planned, models, strict=True)
+        return [_Trial(subjects.recipe.method, subjects.recipe.method, subjects)]
+    planned = [
+        (name, method, variant, reach)
+        for method, recipe in subjects.items()
+        for name, variant, reach in _variants(method, recipe, settings)
     ]
+    models = untrained(dataset, [recipe for _, _, recipe, _ in planned])
+    return [
+        _Trial(name, method, model, reach)
+        for (name, method, _, reach), model in zip(planned, models, strict=True)
+    ]
+
+
+def _variants(
+    name: str, recipe: TriageRecipe, settings: EvaluationSettings
+) -> Iterator[tuple[str, TriageRecipe, int | None]]:
+    """A recipe with each classifier, and then with each reach of the sweep."""
+    is_chosen = recipe.method == "default" or recipe.classifier is not None
+    own = [recipe.classifier_name] if is_chosen else _PAPER_CLASSIFIERS
+    first, *others = dict.fromkeys(settings.classifiers or own)
+    recipe = replace(recipe, classifier=first)
+    yield name, recipe, None
+    for classifier in others:
+        yield f"{name}-{classifier}", replace(recipe, classifier=classifier), None
+    for reach in _REACHES if settings.sweep and recipe.method in _SWEPT else ():
+        texture = replace(recipe.texture, n_points=None, **{_SWEPT[recipe.method]: reach})
+        yield name, replace(recipe, texture=texture), reach
 
 
 def _run(

@@ -1,8 +1,9 @@
 """What evaluating triage and evaluating tissue share: the protocol, leaks and the outputs."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,10 +13,11 @@ from endosift._settings import Checked, Count, Seed
 from endosift._types import Array, Mask
 from endosift._wording import counted
 from endosift.errors import InputError
-from endosift.io.atomic import atomic_folder, check_folder
+from endosift.io.atomic import atomic_folder
 from endosift.io.label_row import UNSURE
 from endosift.io.tables import write_table
-from endosift.report.document import Document, write_document
+from endosift.models.classifiers import ClassifierName
+from endosift.report.document import Document, summary_html, with_interval, write_document
 from endosift.training import leaks
 from endosift.training.dataset import Dataset, LabelledFrame, column
 from endosift.training.folds import Split, make_folds
@@ -32,16 +34,7 @@ _BY_RECORDING = (
 class EvaluationSettings(Checked):
     """How an evaluation splits its data and states its figures.
 
-    Attributes
-    ----------
-    split : {"auto", "column", "patients", "leave-one-out", "paper"}
-    group_by : {"patient", "recording"}
-    positive : str, optional
-        The tissue class whose recall is the sensitivity.
-    allow_leaks : bool
-        Report leaks rather than stop.
-    remark : str, optional
-        A sentence for the top of the report.
+    `evaluate` describes each setting but `remark`, a sentence for the top of the report.
     """
 
     split: Split = "auto"
@@ -50,12 +43,66 @@ class EvaluationSettings(Checked):
     positive: str | None = None
     allow_leaks: bool = False
     seed: Seed = 0
-    force: bool = False
+    classifiers: tuple[ClassifierName, ...] = ()
+    sweep: bool = True
     remark: str | None = None
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """One evaluation's labelled recordings, folds and warnings, and the writing of its results.
+    """The results of `evaluate`.
+
+    Attributes
+    ----------
+    metrics : dict
+        The figures of each method, as in ``metrics.json``.
+    predictions : list of dict
+        A row for each method and test frame, as in ``predictions.csv``.
+        ``pandas.DataFrame(evaluation.predictions)`` makes a data frame of them.
+    warnings : list of str
+        What to know before quoting the figures.
+    """
+
+    metrics: dict[str, Any]
+    predictions: list[dict[str, Any]]
+    warnings: list[str]
+    _document: Callable[[], Document] = field(kw_only=True)
+
+    def save(self, folder: str | PathLike[str], *, force: bool = False) -> Path:
+        """Write the report, its figures, ``metrics.json`` and ``predictions.csv``, all or nothing.
+
+        Parameters
+        ----------
+        folder : path
+        force : bool
+            Replace an earlier evaluation there.
+
+        Returns
+        -------
+        Path
+            That of ``report.html``.
+        """
+        with atomic_folder(Path(folder), force=force) as partial:
+            text = json.dumps(self.metrics, indent=2)
+            (partial / "metrics.json").write_text(text, encoding="ascii")
+            columns = dict.fromkeys(name for row in self.predictions for name in row)
+            write_table(partial / "predictions.csv", list(columns), self.predictions)
+            write_document(partial, self._document())
+        return Path(folder, "report.html")
+
+    def __repr__(self) -> str:
+        figures = (
+            f"{name} {with_interval(own, 'balanced_accuracy')}"
+            for name, own in self.metrics.items()
+        )
+        return f"<Evaluation, balanced accuracy: {', '.join(figures)}>"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self._document())
+
+
+class Experiment:
+    """One evaluation's labelled recordings, folds and warnings.
 
     It is set up from the tables alone, so that a bad split or a shared file stops it before any
     long work. With `given_model`, all patients form one test set.
@@ -70,13 +117,11 @@ class Evaluation:
         self,
         labels: Labels,
         task: Task,
-        folder: Path,
         settings: EvaluationSettings,
         *,
         given_model: bool,
     ) -> None:
-        check_folder(folder, force=settings.force)
-        self._folder, self._settings = folder, settings
+        self._settings = settings
         self.dataset = labels.grouped(task, settings.group_by)
         self.tests, self._description = _plan(self.dataset, settings, given_model)
         self.warnings = [settings.remark] if settings.remark else []
@@ -114,21 +159,13 @@ class Evaluation:
         self, method: str, examples: Sequence[LabelledFrame], columns: Mapping[str, Any]
     ) -> list[dict[str, Any]]:
         """Rows of `predictions.csv`; `columns` hold a value for each of `examples`."""
+        values = {name: np.asarray(own).tolist() for name, own in columns.items()}
         return [
             {"method": method, "path": self.dataset.recordings[example.recording].name}
             | {"frame": example.frame, "patient": example.patient, "label": example.label}
-            | {name: values[n] for name, values in columns.items()}
+            | {name: own[n] for name, own in values.items()}
             for n, example in enumerate(examples)
         ]
-
-    def write(
-        self, metrics: Mapping[str, Any], predictions: Sequence[dict[str, Any]], document: Document
-    ) -> None:
-        """Write `metrics.json`, `predictions.csv`, the report and its figures, all or nothing."""
-        with atomic_folder(self._folder, force=self._settings.force) as partial:
-            (partial / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="ascii")
-            write_table(partial / "predictions.csv", list(predictions[0]), predictions)
-            write_document(partial, document)
 
     def _check(self, found: Sequence[str]) -> None:
         """Stop at leaks or, where they are allowed, keep a warning for the report."""
@@ -139,7 +176,7 @@ class Evaluation:
         if not self._settings.allow_leaks:
             raise InputError(
                 f"a leak would flatter the figures: {listed}.\n"
-                "Mend the table, or give --allow-leaks to go on and have the report say so."
+                "Mend the table, or set `allow_leaks` to go on and have the report say so."
             )
         self.warnings.append(f"Leaks were allowed, so these figures flatter: {listed}.")
 

@@ -6,6 +6,9 @@ import numpy as np
 from endosift.geometry.field import Field
 from endosift.geometry.view import View
 from endosift.models.triage import builtin_triage
+from endosift.pipeline.registration import RegistrationStage
+from endosift.pipeline.results import FrameResult
+from endosift.pipeline.stages import FrameInField
 
 
 def stretched(image):
@@ -65,7 +68,8 @@ def disc(size):
 
 def verdicts(frames, field=None):
     """The built-in verdicts on a run of distinct frames."""
-    model, field = builtin_triage(), field or disc(len(frames[0]))
-    described = [model.describe(View(frame, field)) for frame in frames]
-    links = [None, *map(model.compare, described[:-1], described[1:]), None]
-    return list(map(model.judge, described, links, links[1:]))
+    field, stage = field or disc(len(frames[0])), RegistrationStage()
+    pushed = [FrameInField(FrameResult(n), View(frame, field)) for n, frame in enumerate(frames)]
+    return [
+        builtin_triage().judge(f.view, f.before, f.after) for f in stage.feed(pushed, last=True)
+    ]

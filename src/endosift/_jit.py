@@ -1,5 +1,6 @@
 """The one place that sets Numba's compile options."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -10,7 +11,6 @@ from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
 from endosift._types import Array
-from endosift.notices import announce_compile
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -19,8 +19,14 @@ _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
+    has_spoken = False
+
     def on_start(self, started: event.Event) -> None:
-        announce_compile()
+        if not self.has_spoken:
+            logging.getLogger("endosift").info(
+                "Compiling kernels; this happens once after installing."
+            )
+        self.has_spoken = True
 
     def on_end(self, ended: event.Event) -> None:
         return

@@ -3,10 +3,10 @@ import pytest
 from artefacts import disc, seen, tissue
 
 from endosift.features.cues import exposure, structure
-from endosift.features.matching import Matcher
 from endosift.features.streaks import streaks
-from endosift.features.thumbnail import thumbnail
 from endosift.geometry.field import Field
+from endosift.geometry.matching import Matcher
+from endosift.geometry.thumbnail import thumbnail
 from endosift.geometry.view import View
 
 FIELD = disc(258)
@@ -19,18 +19,18 @@ def scene():
 
 def coarse(pixels):
     small = thumbnail(View(pixels, FIELD))
-    return small.window.details(small.image)[1], small.window
+    return small.coarse, small.grid
 
 
 def match(first, second):
-    (first, window), (second, _) = coarse(first), coarse(second)
-    matcher = Matcher(window.coarse_mask)
+    (first, grid), (second, _) = coarse(first), coarse(second)
+    matcher = Matcher(grid.coarse_mask)
     return matcher.match((first, matcher.spectrum(first)), (second, matcher.spectrum(second)))
 
 
 def test_structure_equals_a_plain_variogram(scene):
     small = thumbnail(View(seen(scene, 0, 0, size=258), FIELD))
-    image = np.where(small.window.mask, small.image, np.nan)
+    image = np.where(small.grid.mask, small.image, np.nan)
     down = [np.nanmean((image[d:] - image[:-d]) ** 2) for d in (2, 3, 6, 12)]
     down[-1] = max(down[-1], np.nanmean((image[:, 12:] - image[:, :-12]) ** 2))
     assert structure(small) == pytest.approx(np.diff(np.log(down)), abs=1e-3)

@@ -19,7 +19,6 @@ from endosift.live.commentary import Commentary
 from endosift.live.session import Session
 from endosift.live.source import Arrival, Source
 from endosift.live.state import LiveState
-from endosift.pipeline.recordings import run as run_engine
 from endosift.simulate.cohort import simulate_recording
 from endosift.simulate.settings import Simulation
 
@@ -110,7 +109,7 @@ def test_a_stall_is_announced_and_ctrl_c_leaves_complete_tables(tmp_path):
         note_with(process, "Ready")
         add_images(tmp_path / "feed", simulated())
         frames = endosift.open(tmp_path / "feed")
-        expected = [result.row() for result in run_engine(endosift.Analyzer(), frames)]
+        expected = [result.row() for result, _ in endosift.Analyzer().run(frames)]
         held_back = max(row["frame"] for row in expected if row["repeat_of"] is None)
         rows = next_rows(process, held_back)
         note_with(process, "Stalled")

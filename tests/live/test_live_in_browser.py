@@ -15,6 +15,7 @@ from endosift.errors import InputError
 from endosift.live.server import serve
 from endosift.live.state import Delivery, LiveState
 from endosift.pipeline.results import FrameResult
+from endosift.pipeline.stages import FrameWithNeighbours
 from endosift.report.pictures import decode
 
 pytestmark = pytest.mark.extras
@@ -22,11 +23,11 @@ pytestmark = pytest.mark.extras
 HOSTILE = "<script>alert(1)</script>"
 
 
-def live_board(clock):
+def live_state(clock):
     state = LiveState([HOSTILE], clock=lambda: clock[0])
     state.hear(0.0)
     result = FrameResult(7, tissue=HOSTILE, confidence=1.0, probabilities={HOSTILE: 1.0})
-    state.post(Delivery(result, textured_view(200), 0.0, 0.09, 0.004))
+    state.post(Delivery(result, FrameWithNeighbours(result, textured_view(200)), 0.0, 0.09, 0.004))
     return state
 
 
@@ -66,7 +67,7 @@ def test_the_end_of_a_recording_stays_on_the_page(page, tmp_path):
 
 def test_a_stall_or_a_lost_server_takes_the_verdict_away(page):
     clock = [0.0]
-    with serve(live_board(clock), HOSTILE) as address:
+    with serve(live_state(clock), HOSTILE) as address:
         page.goto(address)
         expect(page.locator("h1")).to_have_text(HOSTILE)
         expect(page.locator("#verdict")).to_contain_text(HOSTILE)
@@ -83,7 +84,7 @@ def test_a_stall_or_a_lost_server_takes_the_verdict_away(page):
 
 
 def test_the_server_answers_only_its_own_page_and_shows_only_the_field():
-    with serve(live_board([0.0]), "clip") as address:
+    with serve(live_state([0.0]), "clip") as address:
         assert urlsplit(address).hostname == "127.0.0.1"
         status, headers, body = get(address, "/state")
         assert status == 200

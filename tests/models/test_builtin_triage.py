@@ -9,6 +9,7 @@ from artefacts import NOISE_MAKERS, disc, seen, tissue, verdicts
 import endosift
 from endosift.geometry.bundle import Bundle
 from endosift.geometry.field import Field
+from endosift.geometry.matching import match_views
 from endosift.geometry.view import View
 from endosift.models.triage import BUILTIN_PATH, builtin_triage
 from endosift.simulate.frames import simulate_bundle, simulate_frames
@@ -125,11 +126,11 @@ def test_rectangles_of_any_shape_get_finite_scores(scene, shape):
     assert min(shape) < 100 or {verdict.quality for verdict in found} == {"informative"}
 
 
-def test_a_link_tells_neighbours_from_strangers(scene):
-    model, field = builtin_triage(), disc(256)
-    first, near, far = (model.describe(View(seen(scene, x, 0), field)) for x in (0, 40, 600))
-    assert model.compare(first, near).same_scene
-    assert not model.compare(first, far).same_scene
+def test_a_match_tells_neighbours_from_strangers(scene):
+    field = disc(256)
+    first, near, far = (View(seen(scene, x, 0), field) for x in (0, 40, 600))
+    assert match_views(first, near).same_scene
+    assert not match_views(first, far).same_scene
 
 
 def test_raw_frames_are_judged_through_their_bundle():
@@ -146,8 +147,8 @@ def test_scenes_that_it_was_not_trained_on():
     model, right = builtin_triage(), []
     settings = Simulation(n_frames=30, size=256, tissues=UNSEEN_TISSUES, motion_share=0.25)
     for patient in range(4):
-        for truth, linked in simulated_frames(settings, model, patient):
-            verdict = model.judge(linked.here, linked.before, linked.after)
+        for truth, frame in simulated_frames(settings, patient):
+            verdict = model.judge(frame.view, frame.before, frame.after)
             right.append(verdict.quality == truth.quality)
     assert np.mean(right) >= 0.93
 
@@ -160,7 +161,7 @@ def test_training_leaves_out_some_scenes_and_noise():
 def test_a_short_rebuild_agrees_with_the_model_that_ships():
     rebuilt, shipped = build_triage(n_patients=5), builtin_triage()
     settings = replace(training_simulation(1), seed=0)
-    cases = [(f.here, f.before, f.after) for _, f in simulated_frames(settings, shipped) if f.here]
+    cases = [(f.view, f.before, f.after) for _, f in simulated_frames(settings)]
     assert np.mean([rebuilt.judge(*c).quality == shipped.judge(*c).quality for c in cases]) > 0.9
     assert BUILTIN_PATH.stat().st_size < 10_000
 

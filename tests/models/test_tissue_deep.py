@@ -12,7 +12,7 @@ from tissue_sets import read_stills, simulated_rows, simulated_stills, train_on
 
 from endosift.errors import InputError, MissingExtraError
 from endosift.features import backbone_weights
-from endosift.features.backbone import Window, load_backbone
+from endosift.features.backbone import Crop, load_backbone
 from endosift.features.backbone_weights import FOLDER_VARIABLE, Pin, find_weights, pin_weights
 from endosift.geometry.field import Field, disc_mask
 from endosift.geometry.view import View
@@ -75,10 +75,10 @@ def test_a_digest_cannot_name_another_folder():
 
 def test_the_window_is_all_of_a_square_and_the_middle_of_a_disc():
     image = np.random.default_rng(0).random((140, 140), np.float32)
-    np.testing.assert_allclose(Window(image >= 0, 1, 14).cut(image, 140), image, atol=1e-6)
+    np.testing.assert_allclose(Crop(image >= 0, 1, 14).cut(image, 140), image, atol=1e-6)
     disc = disc_mask((200, 260), 150, 100, 80.8)
-    seen = Window(disc, 1, 14).cut(disc, 140)
-    assert Window(disc, 1, 14).input_side == 140 and 0.92 < seen.mean() < 0.95
+    seen = Crop(disc, 1, 14).cut(disc, 140)
+    assert Crop(disc, 1, 14).input_side == 140 and 0.92 < seen.mean() < 0.95
     assert abs(seen - seen[::-1, ::-1]).mean() < 0.01
 
 

@@ -12,6 +12,7 @@ from sample_files import write_folder, write_tiff
 
 import endosift
 from endosift import Analyzer, InputError, Settings
+from endosift.io.recording import Frame
 from endosift.models.tissue import Prediction
 
 
@@ -97,7 +98,7 @@ def test_one_frame_is_judged_alone():
     [
         ([np.zeros((9, 9, 3))], "2-D"),
         ([np.arange(100.0).reshape(10, 10)], "at least 16"),
-        ([*film(1), *film(1, (100, 100))], "--stills"),
+        ([*film(1), *film(1, (100, 100))], "`stills`"),
     ],
 )
 def test_unusable_frames_are_refused(frames, message):
@@ -120,6 +121,59 @@ def test_voting():
     assert voted(0.6, 0.1) == "ab", "a tie goes to the mean probability"
     assert voted(0.6, 0.6, 0.0) == "aaa", "a majority beats the mean probability"
     assert voted(0.9, 0.9, None, None, None, None, 0.4) == "aa----b"
+
+
+class Brightness:
+    """A tissue model that calls dim frames a, and bright ones b."""
+
+    classes, least_confidence = ("a", "b"), 0.5
+    recipe = SimpleNamespace(window=5, contrast="frame")
+
+    def prunes(self, view):
+        return False
+
+    def predict(self, view):
+        return Prediction(np.array([0.1, 0.9] if view.sample.mean() > 100 else [0.9, 0.1]), False)
+
+
+TWO_SITES = [frame // 2 for frame in film(36)] + film(4, seed=1)
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(0.1, "aabb"), (0.9, "aabb"), (5, "bbbb")])
+def test_a_gap_in_time_is_a_break(gap, expected):
+    analyzer = Analyzer(Brightness(), triage_model=None)
+    times = [0.1 * n + (gap - 0.1) * (n >= 36) for n in range(40)]
+    results = [r for pushed in zip(TWO_SITES, times, strict=True) for r in analyzer.push(*pushed)]
+    assert "".join(result.tissue for result in results + analyzer.flush()) == "a" * 36 + expected
+
+
+def test_a_slow_camera_does_not_pause():
+    analyzer = Analyzer(Brightness(), triage_model=None, settings=Settings(fps=0.2))
+    assert "".join(result.tissue for result in push_all(analyzer, TWO_SITES))[36:] == "aabb"
+
+
+@pytest.mark.parametrize("first", [0, 26], ids=["after the start", "during the start"])
+def test_nothing_is_voted_across_a_pause(first):
+    analyzer = Analyzer(Brightness(), triage_model=None, settings=Settings(centred=True))
+    results = [result for frame in TWO_SITES[first:36] for result in analyzer.push(frame)]
+    results += analyzer.pause() + push_all(analyzer, TWO_SITES[36:])
+    assert "".join(result.tissue for result in results) == "a" * (36 - first) + "bbbb"
+    assert [result.frame for result in results] == list(range(40 - first))
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_no_result_is_later_than_the_declared_delay(centred):
+    analyzer, n_ready = Analyzer(Brightness(), settings=Settings(centred=centred)), 0
+    for n, frame in enumerate(film(50)):
+        n_ready += len(analyzer.push(frame))
+        assert n < 32 or 0 < n + 1 - n_ready <= analyzer.delay == 2 + 2 * centred
+
+
+def test_frames_are_registered_without_triage():
+    frames = [Frame(n, None, pixels) for n, pixels in enumerate(film(4, speed=12))]
+    matches = [f.after.match for _, f in Analyzer(triage_model=None).run(frames) if f.after]
+    # 12 px of a 192 px field are 4 of the 64 at which frames are matched.
+    assert [match.shift for match in matches] == [(-4, 0)] * 3
 
 
 def test_working_ahead_changes_no_result(tissue_model):
@@ -149,7 +203,7 @@ def test_analyze_gives_the_rows_of_the_table(tmp_path):
 
 def test_unrelated_images_are_not_taken_for_a_film(tmp_path):
     unrelated = write_folder(tmp_path / "unrelated", [film(1, seed=seed)[0] for seed in range(8)])
-    with pytest.raises(InputError, match=r"unrelated: only 0 of .*--stills"):
+    with pytest.raises(InputError, match=r"unrelated: only 0 of .*`stills`"):
         endosift.analyze(unrelated)
     assert {result.quality for result in endosift.analyze(unrelated, stills=True)} == {
         "informative"
@@ -162,12 +216,12 @@ def test_shuffled_views_of_two_places_are_not_taken_for_a_film(tmp_path):
     with_runs = write_folder(tmp_path / "film", frames)
     assert len(endosift.analyze(with_runs)) == 40
     np.random.default_rng(0).shuffle(frames)
-    with pytest.raises(InputError, match="--stills"):
+    with pytest.raises(InputError, match="`stills`"):
         endosift.analyze(write_folder(tmp_path / "shuffled", frames))
 
 
 def test_real_stills_that_often_show_one_place_are_not_taken_for_a_film(data):
-    with pytest.raises(InputError, match="--stills"):
+    with pytest.raises(InputError, match="`stills`"):
         endosift.analyze(data / "oesophagus" / "p01")
 
 

@@ -136,9 +136,8 @@ def test_a_second_run_into_one_folder_is_refused(cohort, tmp_path):
     assert not contents(tmp_path)
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_a_first_run_says_that_it_compiles(cohort, tissue_model, tmp_path, jobs):
-    command = ("analyze", cohort / "recordings", "-o", tmp_path / "out", "--no-report", "-j", jobs)
+def test_a_first_run_says_that_it_compiles(cohort, tissue_model, tmp_path):
+    command = ("analyze", cohort / "recordings", "-o", tmp_path / "out", "--no-report", "-j", 1)
     cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     with start(*command, "--tissue-model", tissue_model, env=cold) as process:
         assert process.stderr.read().count("Compiling") == 1

@@ -15,7 +15,6 @@ import click
 from endosift.cli import options as shared
 from endosift.cli.progress import note, say
 from endosift.errors import InputError, MissingExtraError
-from endosift.notices import on_first_compile
 
 if TYPE_CHECKING:
     from endosift.live.state import Delivery
@@ -68,12 +67,7 @@ def live(source: str, as_json: bool, **options: Any) -> None:
     opened = open_source(source, analysis.read_options.settings, settings)
     printer = _Printer(as_json, analysis.tissue_model.classes if analysis.tissue_model else ())
     try:
-        with (
-            on_first_compile(
-                lambda: note("Compiling kernels; this happens once after installing.")
-            ),
-            _stop_requests() as requested,
-        ):
+        with _stop_requests() as requested:
             run_live(
                 opened, analysis, settings, outputs, sink=printer, note=_note,
                 should_stop=lambda: requested() or printer.closed,

@@ -9,6 +9,7 @@ import click
 from endosift._version import __version__
 from endosift.cli import bundles, evaluate, recordings, simulation, train
 from endosift.cli.live import live
+from endosift.cli.progress import show_log, with_flags
 from endosift.errors import InputError
 
 
@@ -17,10 +18,11 @@ class _Commands(click.Group):
         # Frames are small, so BLAS threads only get in the way; this must precede importing NumPy.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        show_log()
         try:
             return super().invoke(context)
         except InputError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(with_flags(str(error))) from None
 
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
+import logging
+import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import TYPE_CHECKING
 
 import click
-
-from endosift.notices import on_first_compile
 
 if TYPE_CHECKING:
     from endosift.pipeline.tasks import Progress
 
 
+def with_flags(message: str) -> str:
+    """A library message with each keyword that it names in backticks spelled as its option."""
+    return re.sub(r"`(\w+)`", lambda name: _flags().get(name[1], name[0]), message)
+
+
+@cache
+def _flags() -> dict[str, str]:
+    from endosift.cli.main import main
+
+    commands: list[click.Command] = [main]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+    spellings = (flag for command in commands for option in command.params for flag in option.opts)
+    return {flag[2:].replace("-", "_"): flag for flag in spellings if flag.startswith("--")}
+
+
 def note(message: str) -> None:
-    click.echo(message, file=sys.stderr)
+    click.echo(with_flags(message), file=sys.stderr)
 
 
 def say(message: str) -> None:
@@ -27,12 +44,23 @@ def say(message: str) -> None:
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     """Yield the callback that workflows report to."""
-    with on_first_compile(lambda: note("Compiling kernels; this happens once after installing.")):
-        if sys.stderr.isatty():
-            with _bar() as report:
-                yield report
-        else:
-            yield _Lines()
+    with _bar() if sys.stderr.isatty() else nullcontext(_Lines()) as report:
+        yield report
+
+
+def show_log() -> None:
+    """Print what the library logs, such as that kernels are being compiled."""
+    logger = logging.getLogger("endosift")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_NOTES)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+_NOTES = _Notes()
 
 
 class _Lines:

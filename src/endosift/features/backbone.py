@@ -53,6 +53,8 @@ class Backbone:
         self._outputs: list[Any] = []
         for block in _blocks_read(self._network):
             block.register_forward_hook(self._take)
+        maps, _ = self.maps(np.zeros((SIDE, SIDE), np.float32), np.ones((SIDE, SIDE), bool), 1)
+        self.n_features = sum(grid.shape[2] for grid in maps)
 
     def maps(self, image: Array, mask: Mask, zoom: float) -> tuple[list[Array], Crop]:
         """Two blocks' (rows, columns, channels) outputs for an image of 0 to 1, and where they lie.
@@ -95,7 +97,7 @@ class Crop:
         self._corner = [round(moments[m] / area - (self._side - 1) / 2) for m in ("m10", "m01")]
 
     def cut(self, image: Array, size: int) -> Array:
-        """The window's part of an image, 0 beyond it, as `size` by `size` float32."""
+        """The crop's part of an image, 0 beyond it, as `size` by `size` float32."""
         shift = np.column_stack([np.eye(2), np.negative(self._corner)])
         square = cv2.warpAffine(image.astype(np.float32), shift, (self._side, self._side))
         method = cv2.INTER_AREA if size < self._side else cv2.INTER_CUBIC
@@ -119,15 +121,13 @@ def load_backbone(pin: Pin) -> Backbone:
     """
     folder = find_weights(pin)
     try:
-        backbone = Backbone(folder)
-        backbone.maps(np.zeros((SIDE, SIDE), np.float32), np.ones((SIDE, SIDE), bool), 1)
+        return Backbone(folder)
     except Exception as error:  # Each architecture fails in its own way.
         cause = str(error).strip().partition("\n")[0].split(". ")[0] or type(error).__name__
         raise InputError(
             f"the backbone cannot be used: {cause}. Give a vision transformer or convolutional "
             "network that is built into transformers."
         ) from error
-    return backbone
 
 
 def _load(folder: Path) -> Any:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from endosift._types import Array
-from endosift.features.thumbnail import Thumbnail, Window
+from endosift.geometry.thumbnail import Thumbnail, ThumbnailGrid
 from endosift.geometry.view import View
 
 _DOWN = (2, 3, 6, 12)
@@ -61,7 +61,7 @@ def structure(small: Thumbnail) -> Array:
     flat = small.image.ravel()
     powers = [
         cv2.norm(flat[offset:], flat[:-offset], cv2.NORM_L2SQR, pairs) / count + 1e-6
-        for offset, pairs, count in _pairs(small.window)
+        for offset, pairs, count in _pairs(small.grid)
     ]
     down = [*powers[:-2], max(powers[-2:])]
     # A pattern that repeats, such as mains hum, is no structure: only lasting growth counts.
@@ -74,16 +74,16 @@ def _scales_of(dtype: np.dtype) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=8)
-def _pairs(window: Window) -> list[tuple[int, Array, int]]:
+def _pairs(grid: ThumbnailGrid) -> list[tuple[int, Array, int]]:
     """For each step: its offset in the flat thumbnail, the pairs inside the mask, their number."""
-    height, width = window.mask.shape
-    steps = [(min(round(n * window.grain), height // 2), 0) for n in _DOWN]
-    steps.append((0, min(round(_ACROSS * window.grain), width // 2)))
+    height, width = grid.mask.shape
+    steps = [(min(round(n * grid.grain), height // 2), 0) for n in _DOWN]
+    steps.append((0, min(round(_ACROSS * grid.grain), width // 2)))
     found = []
     for dy, dx in steps:
         pairs = np.zeros((height, width), np.uint8)
-        pairs[: height - dy, : width - dx] = window.mask[dy:, dx:]
-        pairs &= window.mask
+        pairs[: height - dy, : width - dx] = grid.mask[dy:, dx:]
+        pairs &= grid.mask
         offset = dy * width + dx
         found.append((offset, pairs.ravel()[:-offset], max(cv2.countNonZero(pairs), 1)))
     return found

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from endosift._types import Array
-from endosift.features.thumbnail import Window
+from endosift.geometry.thumbnail import ThumbnailGrid
 
 _BLOCK = 8
 _BAND = 5
@@ -30,14 +30,14 @@ class Streaks(NamedTuple):
     power: float
 
 
-def streaks(image: Array, window: Window) -> Streaks:
+def streaks(image: Array, grid: ThumbnailGrid) -> Streaks:
     """Measure the streaks of a band-passed thumbnail, at its own size or half that.
 
     A scanning probe draws a whole row at one velocity, so motion turns everything in a band the
     same way, while tissue that is oriented here and there mostly cancels along it. Each small
     block has one vote, so that one strong edge does not decide.
     """
-    inner, coverage = _blocks(window, image.shape != window.mask.shape)
+    inner, coverage = _blocks(grid, image.shape != grid.mask.shape)
     dx, dy = (cv2.Scharr(image, -1, *axis, scale=1 / 32) * inner for axis in ((1, 0), (0, 1)))
     xx, yy, xy = (_means(product, coverage.shape) for product in (dx * dx, dy * dy, dx * dy))
     power = xx + yy
@@ -51,11 +51,11 @@ def streaks(image: Array, window: Window) -> Streaks:
 
 
 @lru_cache(maxsize=8)
-def _blocks(window: Window, coarse: bool) -> tuple[Array, Array]:
+def _blocks(grid: ThumbnailGrid, coarse: bool) -> tuple[Array, Array]:
     """Where a gradient does not touch the rim, and the share of each block where that holds."""
-    mask = window.coarse_mask if coarse else window.mask.astype(np.float32)
+    mask = grid.coarse_mask if coarse else grid.mask.astype(np.float32)
     inner = cv2.erode(mask, np.ones((3, 3), np.uint8), iterations=1 if coarse else 4, borderValue=0)
-    shape = tuple(n // _BLOCK for n in window.mask.shape)
+    shape = tuple(n // _BLOCK for n in grid.mask.shape)
     return inner, _means(inner, shape) + 1e-6
 
 

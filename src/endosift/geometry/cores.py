@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from endosift._types import Array
+from endosift.errors import InputError
 
 _TILE = 128
 _SMALLEST_TILE = 24
@@ -38,6 +39,15 @@ class Pattern:
     pitch: float
     contrast: float
     skew: float
+
+
+def check_reconstructed(image: Array) -> None:
+    """Refuse frames with visible cores, whose pattern would pass for the tissue's texture."""
+    if shows_cores(image):
+        raise InputError(
+            "these are raw frames with visible cores. Calibrate the bundle on a flat field (or on "
+            "this recording) and set `bundle`; if they are not raw, set `reconstructed`."
+        )
 
 
 def shows_cores(image: Array) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
 
 Limits = tuple[float, float]
+_Derived = TypeVar("_Derived")
 
 _NATIVE_TYPES = (np.uint8, np.uint16, np.int16, np.float32)
 _GRID_PITCH = 3.0
@@ -51,6 +53,19 @@ class View:
         self.field = field
         kind = pixels.dtype if pixels.dtype in _NATIVE_TYPES else np.float32
         self.pixels = np.array(pixels[field.box], kind, order="C")
+
+    def derived(self, compute: Callable[[View], _Derived]) -> _Derived:
+        """`compute(self)`, worked out once however many stages and neighbours ask for it."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        return cast(_Derived, self._derived[compute])
+
+    @cached_property
+    def _derived(self) -> dict[object, object]:
+        return {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_derived"}
 
     @property
     def mask(self) -> Mask:
@@ -101,6 +116,7 @@ class View:
         frame[self.field.box] = self.pixels
         view = View(frame, field)
         view.pixel_size, view.recording_limits = self.pixel_size, self.recording_limits
+        view.bundle, view.values = self.bundle, self.values
         if limits is not None:
             view.limits = limits
         return view
@@ -121,6 +137,16 @@ class RawView(View):
     def pixels(self) -> Array:  # type: ignore[override]
         grid = self.bundle.reconstruct(self.values, size=self.field.shape[0])
         return np.ascontiguousarray(grid[self.field.box])
+
+
+def view_of(pixels: Array, layout: Field | Bundle, pixel_size: float | None) -> View:
+    """A frame within its field or, if it is raw, its bundle. `pixel_size` is that of `pixels`."""
+    if isinstance(layout, Field):
+        view, shrinkage = View(pixels, layout), 1.0
+    else:
+        view, shrinkage = RawView(pixels, layout), layout.pitch / _GRID_PITCH
+    view.pixel_size = pixel_size and pixel_size * shrinkage
+    return view
 
 
 def checked_frame(pixels: Array) -> Array:

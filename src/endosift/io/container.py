@@ -74,6 +74,17 @@ class Container:
         except (msgspec.ValidationError, InputError, OverflowError) as error:
             raise self.invalid(f"'{key}' is wrong: {str(error)[:200]}") from None
 
+    def version(self, features: str, newest: int) -> int:
+        """Return the version of these features that the model was trained with; absent means 1."""
+        stated = self.settings(dict[str, int], "versions") if "versions" in self.meta else {}
+        version = stated.get(features, 1)
+        if not 1 <= version <= newest:
+            raise InputError(
+                f"{self.path}: needs version {version} of the '{features}' features, and this "
+                f"endosift has up to {newest}. Upgrade endosift."
+            )
+        return version
+
     def invalid(self, cause: str) -> InputError:
         """Return the error for content that makes no sense, for loaders to raise."""
         return InputError(f"{self.path}: is damaged ({cause}). Copy or make it again.")

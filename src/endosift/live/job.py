@@ -19,7 +19,7 @@ from endosift.live.session import Session, Sink
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Source
 from endosift.live.state import LiveState
-from endosift.pipeline.analyzer import Analyzer
+from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
 from endosift.pipeline.recordings import Analysis
 from endosift.workflows.results_folder import ResultsWriter
 
@@ -132,7 +132,7 @@ def _tables(
         atomic_folder(target, force=outputs.force) as folder,
         ResultsWriter(folder, analyzer, report=outputs.report) as writer,
     ):
-        yield lambda deliveries: writer.add(delivery.result for delivery in deliveries)
+        yield lambda deliveries: writer.add(AnalyzedFrame(d.result, d.frame) for d in deliveries)
         if not state.n_frames:
             raise _NoFramesError
         name, digest = path.name if path else None, _digest(source)

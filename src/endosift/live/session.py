@@ -4,12 +4,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from time import perf_counter
 
-from endosift.geometry.view import View
 from endosift.live.inbox import Gap, Inbox
 from endosift.live.source import Arrival, Source
 from endosift.live.state import Delivery, LiveState
-from endosift.pipeline.analyzer import Analyzer
-from endosift.pipeline.results import FrameResult
+from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
+from endosift.pipeline.stages import Break
 
 Sink = Callable[[Sequence[Delivery]], None]
 
@@ -22,8 +21,7 @@ class Session:
     Parameters
     ----------
     analyzer : Analyzer
-        Its observer is put off until the sinks have the results, so it adds nothing to their delay.
-    board : Board
+    state : LiveState
     sinks : sequence of callables
         Each gets the results of each frame, in order. An empty call comes at least ten times a
         second while no frame does.
@@ -31,11 +29,9 @@ class Session:
 
     def __init__(self, analyzer: Analyzer, state: LiveState, sinks: Sequence[Sink]) -> None:
         self._analyzer, self._state, self._sinks = analyzer, state, sinks
-        self._views: dict[int, View] = {}
         self._arrived: deque[float] = deque()
         self._idle_since = float("inf")
         self._started = False
-        self._observer, analyzer.observer = analyzer.observer, self._keep_view
 
     def run(self, source: Source, max_lag: float, should_stop: Callable[[], bool]) -> None:
         """Analyse until the source ends or `should_stop`, then deliver what is held back.
@@ -57,7 +53,7 @@ class Session:
                         self._analyzer.work_ahead()
         finally:
             inbox.close()
-            self._deliver(self._analyzer.flush(), None)
+            self._deliver(self._analyzer.feed([], last=True), None)
             inbox.join()
         if inbox.error is not None:
             raise inbox.error
@@ -65,32 +61,25 @@ class Session:
     def _analyse(self, gap: Gap, arrival: Arrival) -> None:
         # Start-up lasts until the frames that queued while the field was found are worked off.
         self._started |= arrival.clock >= self._idle_since or gap.count > 0
+        if self._state.status == "stalled":
+            self._deliver(self._analyzer.feed([Break()]), None)
         self._state.hear(arrival.clock, gap.count)
         for time in gap.times():
             self._arrived.append(arrival.clock)
-            self._deliver(self._analyzer.drop(time), None)
+            self._deliver(self._analyzer.feed(self._analyzer.admit(None, time)), None)
         self._arrived.append(arrival.clock)
-        if arrival.pixels is None:
-            results = self._analyzer.drop(arrival.time)
-        else:
-            results = self._analyzer.push(arrival.pixels, arrival.time, arrival.file)
+        admitted = self._analyzer.admit(arrival.pixels, arrival.time, arrival.file)
+        pairs = self._analyzer.feed(admitted)
         self._state.excuse()
-        self._deliver(results, arrival.clock if self._started else None)
+        self._deliver(pairs, arrival.clock if self._started else None)
         if self._analyzer.field is not None:
             self._idle_since = perf_counter()
 
-    def _keep_view(self, result: FrameResult, view: View) -> None:
-        self._views[result.frame] = view
-
-    def _deliver(self, results: Sequence[FrameResult], released: float | None) -> None:
+    def _deliver(self, pairs: Sequence[AnalyzedFrame], released: float | None) -> None:
         now, deliveries = perf_counter(), []
-        for result in results:
-            view, arrived = self._views.pop(result.frame, None), self._arrived.popleft()
-            work = None if released is None else now - released
-            deliveries.append(Delivery(result, view, arrived, now - arrived, work))
+        for result, frame in pairs:
+            arrived, work = self._arrived.popleft(), None if released is None else now - released
+            deliveries.append(Delivery(result, frame, arrived, now - arrived, work))
             self._state.post(deliveries[-1])
         for sink in self._sinks:
             sink(deliveries)
-        for delivery in deliveries:
-            if self._observer is not None and delivery.view is not None:
-                self._observer(delivery.result, delivery.view)

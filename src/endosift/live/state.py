@@ -9,11 +9,11 @@ from time import perf_counter
 from typing import Any
 
 from endosift.geometry.view import View
+from endosift.pipeline.analyzer import longest_interval
 from endosift.pipeline.results import FrameResult
+from endosift.pipeline.stages import FrameWithNeighbours
 
 HISTORY = 240
-_LEAST_STALL_SECONDS = 1.0
-_STALL_INTERVALS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class Delivery:
 
     Attributes
     ----------
-    view : View or None
+    frame : FrameWithNeighbours or None
         None for a repeat, a dropped frame, and a black frame before the field is found.
     arrived : float
         When the frame arrived, by `time.perf_counter`.
@@ -34,7 +34,7 @@ class Delivery:
     """
 
     result: FrameResult
-    view: View | None
+    frame: FrameWithNeighbours | None
     arrived: float
     delay: float
     work: float | None
@@ -124,7 +124,7 @@ class LiveState:
                 if result.frame > after
             ],
         }
-        return state, latest.view if latest else None
+        return state, latest.frame.view if latest and latest.frame else None
 
     def _usual_interval(self) -> float:
         return statistics.median_low(self._intervals or [0.0])
@@ -134,7 +134,7 @@ class LiveState:
             return self._ending[0]
         if self._heard is None:
             return "waiting"
-        patience = max(_LEAST_STALL_SECONDS, _STALL_INTERVALS * self._usual_interval())
+        patience = longest_interval(self._usual_interval())
         if self._clock() - self._heard > patience:
             return "stalled"
         return "starting" if self._newest_arrival - self._newest_judged > patience else "live"

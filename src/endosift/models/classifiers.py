@@ -42,11 +42,17 @@ class Classifier:
         named["sharpness"] = named.pop("inverse_temperature")  # Its name in the file format.
         return {f"{prefix}/{name}": array for name, array in named.items()}
 
-    def _check_width(self, features: Array, expected: int) -> None:
-        if features.shape[1] != expected:
+    @property
+    def width(self) -> int:
+        """The number of features that it takes."""
+        raise NotImplementedError
+
+    def check_width(self, n_features: int) -> None:
+        """Refuse a stored classifier that does not fit its model's features."""
+        if n_features != self.width:
             raise InputError(
-                f"the model is damaged: it expects {expected} features, "
-                f"but its settings give {features.shape[1]}."
+                f"the model is damaged: it expects {self.width} features, "
+                f"but its settings give {n_features}."
             )
 
 
@@ -57,8 +63,11 @@ class Linear(Classifier):
     weights: Array
     bias: Array
 
+    @property
+    def width(self) -> int:
+        return len(self.weights)
+
     def scores(self, features: Array) -> Array:
-        self._check_width(features, len(self.weights))
         scores: Array = features @ self.weights + self.bias
         return scores
 
@@ -78,8 +87,11 @@ class RadialBasis(Linear):
     stretch: Array
     support: Array
 
+    @property
+    def width(self) -> int:
+        return len(self.stretch)
+
     def scores(self, features: Array) -> Array:
-        self._check_width(features, len(self.stretch))
         blocks = np.array_split(features * self.stretch, 1 + len(features) // 512)
         return np.concatenate([Linear.scores(self, self._kernel(block)) for block in blocks])
 
@@ -119,10 +131,13 @@ class Forest(Classifier):
     shares: Array
     n_features: Array
 
+    @property
+    def width(self) -> int:
+        return int(self.n_features[0])
+
     def scores(self, features: Array) -> Array:
         from endosift.models.forest import vote  # Only forests pay for importing Numba.
 
-        self._check_width(features, self.n_features[0])
         # Starting above zero keeps the logarithm of a unanimous vote finite.
         totals = np.full((len(features), self.shares.shape[1]), 1e-2)
         features = np.array(features, np.float32, order="C")

@@ -31,13 +31,13 @@ def load_model(path: str | PathLike[str]) -> TissueModel | TriageModel:
             from endosift.models.tissue import TissueModel
 
             return TissueModel.from_container(container)
-        raise InputError("this is not a model. `endosift train` makes one.")
+        raise InputError("this is not a model. Training makes one.")
 
 
 def as_tissue_model(model: TissueModel | str | PathLike[str] | None) -> TissueModel | None:
     loaded = load_model(model) if isinstance(model, str | PathLike) else model
     if isinstance(loaded, TriageModel):
-        raise InputError(f"{_name(model)}: this is a triage model; give it as --triage-model.")
+        raise InputError(f"{_name(model)}: this is a triage model; give it as `triage_model`.")
     return loaded
 
 
@@ -46,7 +46,7 @@ def as_triage_model(model: TriageModel | str | PathLike[str] | None) -> TriageMo
         return builtin_triage()
     loaded = load_model(model) if isinstance(model, str | PathLike) else model
     if loaded is not None and not isinstance(loaded, TriageModel):
-        raise InputError(f"{_name(model)}: this is a tissue model; give it as --tissue-model.")
+        raise InputError(f"{_name(model)}: this is a tissue model; give it as `tissue_model`.")
     return loaded
 
 

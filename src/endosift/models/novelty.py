@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from endosift._types import Array
-from endosift.errors import InputError
 
 if TYPE_CHECKING:
     from endosift.io.container import Container
@@ -34,8 +33,6 @@ class Novelty:
 
     def embed(self, features: Array) -> Array:
         """Features in a space where distances can be compared."""
-        if features.shape[-1] < len(self.mean):
-            raise InputError("the model is damaged: its novelty check expects more features.")
         embedded: Array = (features[..., : len(self.mean)] - self.mean) * self.stretch
         return embedded
 

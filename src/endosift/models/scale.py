@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median, mode
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Protocol, Self
 
 from endosift._settings import Checked, Positive
 from endosift.errors import InputError
 from endosift.geometry.field import FieldKind
-from endosift.geometry.view import View
+from endosift.geometry.view import Limits, View
 
 Contrast = Literal["frame", "recording"]
 
@@ -91,7 +91,7 @@ class Scale(Checked):
                     *geometry.size, *self.size
                 )
                 + "rectangles of another size need a pixel size, in training and in use "
-                "(--pixel-size)."
+                "(`pixel_size`)."
             )
         else:
             factor = self.diameter / geometry.diameter
@@ -120,6 +120,29 @@ class Scale(Checked):
 
     def _fits(self, geometry: Geometry) -> bool:
         return self.size is not None and sorted(geometry.size) == sorted(self.size)
+
+
+class _HasContrast(Protocol):
+    @property
+    def contrast(self) -> Contrast: ...
+
+
+class _Model(Protocol):
+    @property
+    def recipe(self) -> _HasContrast: ...
+
+
+def needs_limits(*models: _Model | None) -> bool:
+    """Whether any of the models was trained with one contrast map per recording."""
+    return any(model is not None and model.recipe.contrast == "recording" for model in models)
+
+
+def check_contrast(limits: Limits | None, *models: _Model | None) -> None:
+    """Refuse to run a model without the contrast map that it needs."""
+    if limits is None and needs_limits(*models):
+        raise InputError(
+            "this model uses one contrast map per recording, which only a whole file can give."
+        )
 
 
 def framed(view: View, square: bool, contrast: Contrast) -> View:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 TextureName = Literal["silbp", "lbp", "glcm"]
 TEXTURES: tuple[TextureName, ...] = ("silbp", "lbp", "glcm")
 
+_N_GLCM_MEASURES = 7
 _Reach = Annotated[int, msgspec.Meta(ge=1, le=32)]
 
 
@@ -52,6 +53,8 @@ class Texture:
 
             lattice = assumed_lattice()
         self.name, self.settings, self.scale, self.lattice = name, settings, scale, lattice
+        self._pitch = min(32, max(1, round(scale.pitch)))
+        self._n_points = settings.n_points or min(64, 8 * (settings.radius or self._pitch))
         self._samplers: WeakKeyDictionary[Field, LatticeSampler] = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[type[Texture], tuple[object, ...]]:
@@ -60,15 +63,20 @@ class Texture:
     def __call__(self, view: View) -> Array:
         if self.name == "silbp":
             return self._silbp(view)
-        settings, pitch = self.settings, min(32, max(1, round(self.scale.pitch)))
+        settings = self.settings
         if self.name == "glcm":
             image, mask = self._resized(view, view.stretched)
-            distance = settings.distance or pitch
+            distance = settings.distance or self._pitch
             return features.glcm(image, distance=distance, levels=settings.levels, mask=mask)
         image, mask = self._resized(view, view.pixels)
-        radius = settings.radius or pitch
-        n_points = settings.n_points or min(64, 8 * radius)
-        return features.lbp(image, n_points=n_points, radius=radius, mask=mask)
+        radius = settings.radius or self._pitch
+        return features.lbp(image, n_points=self._n_points, radius=radius, mask=mask)
+
+    @property
+    def n_features(self) -> int:
+        if self.name == "glcm":
+            return _N_GLCM_MEASURES
+        return 2 + (self._n_points if self.name == "lbp" else 8 * self.settings.order)
 
     def arrays(self) -> dict[str, Array]:
         return {} if self.lattice is None else {"lattice": self.lattice}
@@ -96,7 +104,7 @@ class Texture:
             trained = (
                 "true cores, so it needs" if self.lattice is None else "a grid, so it takes no"
             )
-            raise InputError(f"this SILBP model was trained on {trained} raw frames and --bundle.")
+            raise InputError(f"this SILBP model was trained on {trained} raw frames and `bundle`.")
         if self.lattice is None:
             assert view.bundle is not None and view.values is not None
             return features.silbp(view.values, view.bundle, order=self.settings.order)

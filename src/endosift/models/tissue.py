@@ -126,11 +126,17 @@ class TissueModel:
         recipe = container.settings(TissueRecipe, "recipe")
         learned = container.settings(_Learned, "learned")
         n_classes, novelty = len(learned.classes), Novelty.read(container)
-        n_dimensions = len(novelty.mean)
+        n_dimensions, kind = len(novelty.mean), ENCODERS[recipe.method]
+        container.version(recipe.method, newest=kind.version)
+        encoder = kind.read(container, recipe, container.settings(Scale, "scale"))
+        classifier = load_classifier(container, "classifier", n_classes)
+        classifier.check_width(encoder.n_features)
+        if n_dimensions > encoder.n_features:
+            raise container.invalid("its novelty check expects more features")
         return cls(
-            ENCODERS[recipe.method].read(container, recipe, container.settings(Scale, "scale")),
+            encoder,
             learned.classes,
-            load_classifier(container, "classifier", n_classes),
+            classifier,
             novelty,
             learned.least_confidence,
             learned.least_entropy,

@@ -40,9 +40,11 @@ class Encoder:
 
     Training fields larger than `diameter` are shrunk to it. `novel_share` of new patients' frames
     may be taken for novel: the more, the fewer foreign frames pass. The last `n_unwatched` features
-    play no part in that.
+    play no part in that. A model stores the `version`: features that differ in any way are another
+    version, and the older one stays for the models that name it.
     """
 
+    version: ClassVar[int] = 1
     diameter: ClassVar[float | None] = None
     classifier: ClassVar[ClassifierName] = "svm"
     standardise: ClassVar[bool] = True
@@ -54,6 +56,10 @@ class Encoder:
 
     def __call__(self, view: View) -> Array:
         return self.encode(self.framed(view)).astype(np.float32)
+
+    @property
+    def n_features(self) -> int:
+        raise NotImplementedError
 
     def framed(self, view: View) -> View:
         return framed(view, self.recipe.square, self.recipe.contrast)
@@ -70,7 +76,7 @@ class Encoder:
         return {}
 
     def meta(self) -> dict[str, Any]:
-        return {}
+        return {"versions": {self.recipe.method: self.version}}
 
     @classmethod
     def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
@@ -83,16 +89,20 @@ class Encoder:
 
 
 @dataclass(frozen=True, eq=False)
-class DefaultEncoder(Encoder):
-    """Statistics of local shape. Training also describes `n_augmentations` copies."""
+class ImageEncoder(Encoder):
+    """Features of the frame at the model's scale, which training can also take of changed copies.
+
+    Each of its `parts` gets a discriminant of its own.
+    """
 
     diameter = 200.0
     classifier = "lda"
-    # The links between octaves vary so much by chance that they would hide a foreign grain.
-    n_unwatched = N_LINKS
-    parts: ClassVar[tuple[Part, ...]] = (Part(slice(None), shrinkage=0.1),)
+    parts: ClassVar[tuple[Part, ...]]
 
-    n_augmentations: int = 0
+    @property
+    def n_augmentations(self) -> int:
+        """One of each kind for the discriminant. No other classifier learns from them."""
+        return 3 if self.recipe.classifier in (None, "lda") else 0
 
     def encode(self, view: View) -> Array:
         return self.describe(*self.image(view))
@@ -102,28 +112,46 @@ class DefaultEncoder(Encoder):
         return view.scaled(self.scale.factor(view))
 
     def describe(self, image: Array, mask: Mask) -> Array:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class DefaultEncoder(ImageEncoder):
+    """Statistics of local shape."""
+
+    # The links between octaves vary so much by chance that they would hide a foreign grain.
+    n_unwatched = N_LINKS
+    parts = (Part(slice(None), shrinkage=0.1),)
+
+    @property
+    def n_features(self) -> int:
+        return N_STATISTICS
+
+    def describe(self, image: Array, mask: Mask) -> Array:
         return jet_statistics(image, mask)
 
-    @classmethod
-    def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
-        return cls(recipe, scale, _n_augmentations(recipe))
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class DeepEncoder(DefaultEncoder):
+@dataclass(frozen=True, eq=False)
+class DeepEncoder(ImageEncoder):
     """A pretrained network's features, then the default ones, which steady it under rotation."""
 
     novel_share = 0.05
+    n_unwatched = N_LINKS
     parts = (
         Part(slice(-N_STATISTICS), shrinkage=1.0),
         Part(slice(-N_STATISTICS, None), shrinkage=0.1),
     )
 
     pin: Pin
+    default: DefaultEncoder
+
+    @property
+    def n_features(self) -> int:
+        return load_backbone(self.pin).n_features + self.default.n_features
 
     def describe(self, image: Array, mask: Mask) -> Array:
         maps, crop = self._maps(image, mask)
-        return np.concatenate([crop.pool(maps, mask), jet_statistics(image, mask)])
+        return np.concatenate([crop.pool(maps, mask), self.default.describe(image, mask)])
 
     def encoder_of_parts(self, view: View) -> Callable[[View], Array]:
         """The network runs once, and a part pools only its own places."""
@@ -134,25 +162,29 @@ class DeepEncoder(DefaultEncoder):
             keep = np.zeros(view.field.shape, np.uint8)
             keep[part.field.box] = part.field.byte_mask
             inside = resize(keep[view.field.box], self.scale.factor(view)) > 254.5
-            return np.concatenate([crop.pool(maps, inside), jet_statistics(image, inside)])
+            return np.concatenate([crop.pool(maps, inside), self.default.describe(image, inside)])
 
         return encode
 
     def meta(self) -> dict[str, Any]:
-        return {"backbone": self.pin}
+        return {
+            "backbone": self.pin,
+            "versions": {"deep": self.version, "default": self.default.version},
+        }
 
     @classmethod
     def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
         pin = pin_weights(recipe.backbone)
         load_backbone(pin)
         recipe = replace(recipe, backbone=pin.name or "local")
-        return cls(recipe, scale, _n_augmentations(recipe), pin=pin)
+        return cls(recipe, scale, pin, DefaultEncoder.create(recipe, scale))
 
     @classmethod
     def read(cls, container: Container, recipe: TissueRecipe, scale: Scale) -> Self:
+        container.version("default", newest=DefaultEncoder.version)
         pin = container.settings(Pin, "backbone")
         load_backbone(pin)
-        return cls(recipe, scale, pin=pin)
+        return cls(recipe, scale, pin, DefaultEncoder.read(container, recipe, scale))
 
     def _maps(self, image: Array, mask: Mask) -> tuple[list[Array], Crop]:
         # The window of a typical training field fills the network's input, whatever its shape.
@@ -166,6 +198,10 @@ class TextureEncoder(Encoder):
     """Whole-frame LBP, GLCM or SILBP."""
 
     texture: Texture
+
+    @property
+    def n_features(self) -> int:
+        return self.texture.n_features
 
     def encode(self, view: View) -> Array:
         return self.texture(view)
@@ -189,6 +225,11 @@ class CodingEncoder(Encoder):
     standardise = False
 
     codebook: Codebook | None = None
+
+    @property
+    def n_features(self) -> int:
+        assert self.codebook is not None
+        return len(self.codebook)
 
     @property
     def coder(self) -> CoderSettings:
@@ -225,11 +266,6 @@ class CodingEncoder(Encoder):
         from endosift.coding.codebook import Codebook
 
         return cls(recipe, scale, Codebook.from_container(container, ""))
-
-
-def _n_augmentations(recipe: TissueRecipe) -> int:
-    """One of each kind for the discriminant. No other classifier learns from them."""
-    return 3 if recipe.classifier in (None, "lda") else 0
 
 
 ENCODERS: dict[str, type[Encoder]] = {

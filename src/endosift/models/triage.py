@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from endosift._settings import Checked, Count, Seed
 from endosift._types import Array
+from endosift.geometry.matching import Neighbour
 from endosift.geometry.view import View
 from endosift.io.container import Container, load_container, save_container
 from endosift.models.classifiers import Classifier, ClassifierName, load_classifier
-from endosift.models.scale import Contrast, Scale, framed
+from endosift.models.scale import Contrast, Scale
 from endosift.models.textures import Texture, TextureSettings
 from endosift.models.triage_cues import CueDescriber
 from endosift.models.triage_describer import TextureDescriber, TriageDescriber
@@ -65,18 +66,6 @@ class Verdict(NamedTuple):
     review: bool
 
 
-def make_describer(recipe: TriageRecipe, texture: Texture | None) -> TriageDescriber:
-    """The features of a recipe; `texture` is None for the built-in ones."""
-    if texture is None:
-        return CueDescriber()
-    return TextureDescriber(partial(_framed_texture, recipe, texture), recipe.signed)
-
-
-def _framed_texture(recipe: TriageRecipe, texture: Texture, view: View) -> Array:
-    on_cores = texture.name == "silbp" and view.bundle is not None
-    return texture(view if on_cores else framed(view, recipe.square, recipe.contrast))
-
-
 def cascade(noise_score: float, motion_score: float) -> str:
     """The quality that two scores stand for."""
     return "noise" if noise_score >= 0.5 else "motion" if motion_score >= 0.5 else "informative"
@@ -104,27 +93,26 @@ class TriageModel:
 
     @cached_property
     def describer(self) -> TriageDescriber:
-        return make_describer(self.recipe, self.texture)
+        recipe = self.recipe
+        if self.texture is None:
+            return CueDescriber()
+        return TextureDescriber(self.texture, recipe.signed, recipe.square, recipe.contrast)
 
     def __reduce__(self) -> tuple[type[TriageModel], tuple[object, ...]]:
         parts = (self.recipe, self.texture, self.classifiers, self.trained_on, self.digest)
         return TriageModel, parts
 
-    def describe(self, view: View) -> Any:
-        return self.describer.describe(view)
-
-    def compare(self, earlier: Any, later: Any) -> Any:
-        return self.describer.compare(earlier, later)
-
-    def judge(self, here: Any, before: Any | None, after: Any | None) -> Verdict:
-        """The verdict on a described frame, given its links to the frames on either side."""
-        noise = float(self.score("noise", self.describer.noise_features(here)))
-        motion = float(self.score("motion", self.describer.motion_features(here, before, after)))
+    def judge(
+        self, view: View, before: Neighbour | None = None, after: Neighbour | None = None
+    ) -> Verdict:
+        """The verdict on a frame, given the distinct frames on either side."""
+        noise = float(self.score("noise", self.describer.noise_features(view)))
+        motion = float(self.score("motion", self.describer.motion_features(view, before, after)))
         quality, reason = cascade(noise, motion), None
         if quality == "noise":
-            reason = self.describer.noise_reason(here)
+            reason = self.describer.noise_reason(view)
         elif quality == "motion":
-            reason = self.describer.motion_reason(here, before, after)
+            reason = self.describer.motion_reason(view, before, after)
         review = _DOUBTFUL[0] < max(noise, motion) < _DOUBTFUL[1]
         return Verdict(quality, reason, noise, motion, review)
 
@@ -135,7 +123,11 @@ class TriageModel:
         return self.classifiers[stage].probabilities(features)[..., 1]
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
-        meta = {"recipe": self.recipe, "scale": self.texture and self.texture.scale}
+        meta = {
+            "recipe": self.recipe,
+            "scale": self.texture and self.texture.scale,
+            "versions": {self.recipe.method: self.describer.version},
+        }
         arrays = {"trained_on": self.trained_on, **(self.texture.arrays() if self.texture else {})}
         for stage, classifier in self.classifiers.items():
             arrays |= classifier.arrays(stage)
@@ -150,7 +142,12 @@ class TriageModel:
         stages = [stage for stage in STAGES if f"{stage}/sharpness" in container]
         classifiers = {stage: load_classifier(container, stage, 2) for stage in stages}
         trained_on = container.array("trained_on", np.uint64, (None,))
-        return cls(recipe, texture, classifiers, trained_on, container.digest)
+        model = cls(recipe, texture, classifiers, trained_on, container.digest)
+        container.version(recipe.method, newest=model.describer.version)
+        for stage, n_features in zip(STAGES, model.describer.n_features, strict=True):
+            if stage in classifiers:
+                classifiers[stage].check_width(n_features)
+        return model
 
 
 @cache

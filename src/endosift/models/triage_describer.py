@@ -1,61 +1,70 @@
 """What a triage model asks of its features, and the paper's answer: a texture and its change."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from endosift._types import Array
+from endosift.geometry.matching import Neighbour
 from endosift.geometry.view import View
+from endosift.models.scale import Contrast, framed
+from endosift.models.textures import Texture
 
 
 class TriageDescriber(Protocol):
-    """Turns frames into descriptions, pairs of those into links, and both into features.
+    """Turns a frame into features for noise and for motion, and words why it was rejected.
 
-    `before` and `after` link a frame to its distinct neighbours, and are None where it has none.
+    `before` and `after` are the frame's distinct neighbours, and None where it has none.
     """
 
-    def describe(self, view: View) -> Any: ...
+    @property
+    def version(self) -> int:
+        """Stored in the model. Features that differ in any way are another version."""
 
-    def compare(self, earlier: Any, later: Any) -> Any: ...
+    @property
+    def n_features(self) -> tuple[int, int]:
+        """For noise, and for motion."""
 
-    def noise_features(self, here: Any) -> Array: ...
+    def noise_features(self, view: View) -> Array: ...
 
-    def motion_features(self, here: Any, before: Any | None, after: Any | None) -> Array: ...
+    def motion_features(
+        self, view: View, before: Neighbour | None, after: Neighbour | None
+    ) -> Array: ...
 
-    def noise_reason(self, here: Any) -> str: ...
+    def noise_reason(self, view: View) -> str: ...
 
-    def motion_reason(self, here: Any, before: Any | None, after: Any | None) -> str: ...
+    def motion_reason(
+        self, view: View, before: Neighbour | None, after: Neighbour | None
+    ) -> str: ...
 
 
 class TextureDescriber:
     """Noise from a frame's texture; motion from its change since the previous distinct frame."""
 
-    def __init__(self, texture: Callable[[View], Array], signed: bool) -> None:
-        self._texture, self._signed = texture, signed
+    version = 1
 
-    def describe(self, view: View) -> tuple[Array, Array]:
-        return self._texture(view), view.sample
+    def __init__(self, texture: Texture, signed: bool, square: bool, contrast: Contrast) -> None:
+        self._texture, self._signed, self._framing = texture, signed, (square, contrast)
+        self.n_features = (texture.n_features, texture.n_features)
 
-    def compare(self, earlier: tuple[Array, Array], later: tuple[Array, Array]) -> Array:
-        change: Array = later[0] - earlier[0]
-        return change if self._signed else np.abs(change)
-
-    def noise_features(self, here: tuple[Array, Array]) -> Array:
-        return here[0]
+    def noise_features(self, view: View) -> Array:
+        return view.derived(self._describe)
 
     def motion_features(
-        self, here: tuple[Array, Array], before: Array | None, after: Array | None
+        self, view: View, before: Neighbour | None, after: Neighbour | None
     ) -> Array:
-        return next(link for link in (before, after, np.zeros_like(here[0])) if link is not None)
+        earlier, later = (before.view, view) if before else (view, after.view if after else view)
+        change: Array = self.noise_features(later) - self.noise_features(earlier)
+        return change if self._signed else np.abs(change)
 
-    def noise_reason(self, here: tuple[Array, Array]) -> str:
-        values, counts = np.unique(here[1], return_counts=True)
+    def noise_reason(self, view: View) -> str:
+        values, counts = np.unique(view.sample, return_counts=True)
         if values[-1] > values[0] and counts[-1] > 0.2 * counts.sum():
             return "saturated"
         return "dark" if len(values) < 12 else "grain"
 
-    def motion_reason(
-        self, here: tuple[Array, Array], before: Array | None, after: Array | None
-    ) -> str:
+    def motion_reason(self, view: View, before: Neighbour | None, after: Neighbour | None) -> str:
         return "jump"
+
+    def _describe(self, view: View) -> Array:
+        return self._texture(framed(view, *self._framing))

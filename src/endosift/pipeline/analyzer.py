@@ -3,38 +3,45 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal
+from statistics import median_low
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from endosift._types import Array
-from endosift.errors import InputError
 from endosift.geometry.cores import shows_cores
 from endosift.geometry.field import Field
-from endosift.geometry.view import Limits, View
+from endosift.geometry.view import Limits, View, checked_frame
 from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
-from endosift.pipeline.neighbours import Linked, Linker
+from endosift.models.scale import check_contrast
+from endosift.pipeline.field import FieldStage
+from endosift.pipeline.registration import RegistrationStage
+from endosift.pipeline.repeats import RepeatStage
 from endosift.pipeline.results import FrameResult
 from endosift.pipeline.settings import Settings
-from endosift.pipeline.stream import FrameStream
-from endosift.pipeline.voting import majority
+from endosift.pipeline.stages import Break, FrameInField, FrameWithNeighbours, PushedFrame
+from endosift.pipeline.verdicts import TissueStage, TriageStage, VoteStage
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
-    from endosift.models.tissue import Prediction, TissueModel
+    from endosift.io.recording import Frame
+    from endosift.models.tissue import TissueModel
     from endosift.models.triage import TriageModel
 
-Observer = Callable[[FrameResult, View], None]
+_LEAST_PAUSE_SECONDS = 1.0
+_PAUSE_INTERVALS = 4
 
 
-@dataclass
-class _Judged:
-    linked: Linked
+class AnalyzedFrame(NamedTuple):
+    """What leaves the engine for each stored frame. Repeats and breaks have no `frame`."""
+
     result: FrameResult
-    prediction: Prediction | None = None
+    frame: FrameWithNeighbours | None
 
 
 class Analyzer:
@@ -48,11 +55,13 @@ class Analyzer:
     Parameters
     ----------
     tissue_model : TissueModel or path, optional
+        Names the tissue of informative frames.
     triage_model : TriageModel, path, "builtin" or None
-        None keeps every lit frame.
+        Rejects noise and motion. None keeps every lit frame.
     bundle : Bundle or path, optional
         For raw frames with visible cores.
     settings : Settings, optional
+        What is known about the frames, and how they vote.
     observer : callable, optional
         Called with each distinct frame's result and `View`, when the result is ready.
     limits : (low, high), optional
@@ -74,141 +83,214 @@ class Analyzer:
         triage_model: TriageModel | Literal["builtin"] | str | PathLike[str] | None = "builtin",
         bundle: Bundle | str | PathLike[str] | None = None,
         settings: Settings | None = None,
-        observer: Observer | None = None,
+        observer: Callable[[FrameResult, View], None] | None = None,
         limits: Limits | None = None,
     ) -> None:
         self.tissue_model = as_tissue_model(tissue_model)
         self.triage_model = as_triage_model(triage_model)
         self.bundle = as_bundle(bundle)
         self.settings = settings or Settings()
-        self.observer, self._limits = observer, limits
-        if limits is None and needs_limits(self.tissue_model, self.triage_model):
-            raise InputError(
-                "this model uses one contrast map per recording, which only a whole file can give."
-            )
-        self._stream = FrameStream(self.settings, self.bundle, limits)
-        self._linker = Linker(self.triage_model, self.settings.stills)
-        self._voting = self.settings.voting(
-            self.tissue_model.recipe.window if self.tissue_model else 1
-        )
-        self._voted: deque[Prediction | None] = deque(maxlen=self._voting.before)
-        self._unvoted: deque[_Judged] = deque()
-        self._latest: tuple[View, Prediction] | None = None
+        self._observer, self._limits = observer, limits
+        check_contrast(limits, self.tissue_model, self.triage_model)
+        window = self.tissue_model.recipe.window if self.tissue_model else 1
+        self._field = FieldStage(self.settings, self.bundle, limits)
+        self._repeats = RepeatStage(self.settings.stills)
+        self._registration = RegistrationStage()
+        self._triage = TriageStage(self.triage_model)
+        self._tissue = TissueStage(self.tissue_model)
+        self._vote = VoteStage(self.tissue_model, self.settings.voting(window))
+        self._n_frames = 0
+        self._times: deque[float] = deque(maxlen=10)
 
     @property
     def field(self) -> Field | None:
         """The field of view, once it is fixed; for stills, the last one's."""
-        return self._stream.field
+        return self._field.field
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The tissue model's classes; empty without one."""
         return self.tissue_model.classes if self.tissue_model else ()
+
+    @property
+    def delay(self) -> int:
+        """The most distinct frames by which a result lags its frame, once the start is past."""
+        early = self._field.delay + self._repeats.delay + self._registration.delay
+        return early + self._triage.delay + self._tissue.delay + self._vote.delay
 
     def push(
         self, pixels: Array, time: float | None = None, file: str | None = None
     ) -> list[FrameResult]:
-        """Take the next 2-D frame, and return the results that are now ready, in order.
+        """Take the next frame.
 
-        The array is not kept, so its buffer can be reused.
+        Parameters
+        ----------
+        pixels : (height, width) array
+            Grey values of any depth. The array is not kept, so its buffer can be reused.
+        time : float, optional
+            In seconds. A gap of over a second and over four usual intervals counts as a `pause`.
+        file : str, optional
+            A name for the result's `file`.
+
+        Returns
+        -------
+        list of FrameResult
+            Those that are now ready, in order.
         """
-        return self._results(self._linker.push(self._stream.push(pixels, time, file)))
+        return _results(self.feed(self.admit(pixels, time, file)))
 
     def drop(self, time: float | None = None) -> list[FrameResult]:
-        """Note a frame that was lost. Nothing is compared or voted across it."""
-        return self._results(self._linker.push(self._stream.drop(time)))
+        """Note a frame that was lost. Nothing is compared or voted across it.
+
+        Parameters
+        ----------
+        time : float, optional
+            When it was due, in seconds.
+
+        Returns
+        -------
+        list of FrameResult
+            Those that are now ready, in order. The lost frame's has the quality `dropped`.
+        """
+        return _results(self.feed(self.admit(None, time)))
+
+    def pause(self) -> list[FrameResult]:
+        """Note that acquisition stopped, as between two sites. Nothing is voted across the pause.
+
+        Returns
+        -------
+        list of FrameResult
+            Those that are now ready, in order.
+        """
+        return _results(self.feed([Break()]))
 
     def flush(self) -> list[FrameResult]:
-        """Return every result that is still held back."""
-        linked = self._linker.push(self._stream.flush()) + self._linker.flush()
-        return self._results(linked) + self._vote(keep=0)
+        """End the recording.
+
+        Returns
+        -------
+        list of FrameResult
+            Every result that was still held back.
+        """
+        return _results(self.feed([], last=True))
 
     def work_ahead(self) -> None:
         """Classify the frame that waits for its neighbour, so that the next `push` returns sooner.
 
         Call it while waiting for the camera. It changes no result.
         """
-        waiting = self._linker.waiting
-        if self.tissue_model is not None and waiting and waiting.step.view is not None:
-            self._predict(self.tissue_model, waiting.step.view)
+        waiting = self._registration.waiting
+        if self.tissue_model is not None and waiting is not None:
+            waiting.view.derived(self.tissue_model.predict)
 
-    def warm_up(self, shape: tuple[int, int] = (256, 256), dtype: Any = np.uint8) -> None:
-        """Compile and load everything that frames of this kind need, without using up a frame."""
+    def warm_up(self, shape: tuple[int, int] = (256, 256), dtype: DTypeLike = np.uint8) -> None:
+        """Compile and load everything that frames of one kind need, without using up a frame.
+
+        Parameters
+        ----------
+        shape : (height, width)
+            Of the frames to come.
+        dtype : dtype
+            Of the frames to come.
+        """
         shape = (self.bundle and self.bundle.shape) or shape
-        grain = np.random.default_rng(0).integers(250, size=shape).astype(dtype)
+        grains = np.random.default_rng(0).integers(250, size=(2, *shape)).astype(dtype)
         if self.bundle is None:
-            shows_cores(grain.astype(np.float32))
+            shows_cores(grains[0].astype(np.float32))
         # Any model takes a disc of unknown pixel size.
         disc = f"{shape[1] / 2},{shape[0] / 2},{min(shape)}"
-        stream = FrameStream(Settings(field=disc, reconstructed=True), self.bundle, self._limits)
-        stream.push(grain)
-        view = stream.flush()[0].view
-        assert view is not None
-        if self.triage_model is not None:
-            here = self.triage_model.describe(view)
-            self.triage_model.judge(here, self.triage_model.compare(here, here), None)
-        if self.tissue_model is not None:
-            self.tissue_model.prunes(view)
-            self.tissue_model.predict(view)
+        settings = Settings(field=disc, reconstructed=True)
+        # Triage rejects grain, so the tissue model only meets it in a run with no triage.
+        for tissue, triage in ((None, self.triage_model), (self.tissue_model, None)):
+            trial = Analyzer(
+                tissue,
+                triage_model=triage,
+                bundle=self.bundle,
+                settings=settings,
+                limits=self._limits,
+            )
+            for grain in grains:
+                trial.push(grain)
+            trial.flush()
 
-    def _results(self, frames: Iterable[Linked]) -> list[FrameResult]:
-        ready = []
-        for linked in frames:
-            if linked.step.dropped:
-                ready += self._vote(keep=0)
-                self._voted.clear()
-            self._unvoted.append(self._judge(linked))
-            ready += self._vote(keep=0 if linked.step.view is None else self._voting.after)
-        return ready
+    def run(self, frames: Iterable[Frame]) -> Iterator[AnalyzedFrame]:
+        """Take a whole recording.
 
-    def _judge(self, linked: Linked) -> _Judged:
-        step = linked.step
-        result = FrameResult(step.index, step.time, step.file)
-        if step.dropped:
-            result.quality = "dropped"
-        elif step.view is None:
-            result.quality, result.reason = "noise", step.blank
-            result.noise_score, result.motion_score = 1.0, 0.0
-        elif self.triage_model is not None:
-            verdict = self.triage_model.judge(linked.here, linked.before, linked.after)
-            result = FrameResult(step.index, step.time, step.file, None, *verdict)
-        if step.view is None or self.tissue_model is None or result.quality != "informative":
-            return _Judged(linked, result)
-        if self.tissue_model.prunes(step.view):
-            return _Judged(linked, replace(result, quality="noise", reason="low entropy"))
-        return _Judged(linked, result, self._predict(self.tissue_model, step.view))
+        Parameters
+        ----------
+        frames : iterable of Frame
+            Such as a recording from `endosift.open`.
 
-    def _predict(self, model: TissueModel, view: View) -> Prediction:
-        if self._latest is None or self._latest[0] is not view:
-            self._latest = view, model.predict(view)
-        return self._latest[1]
+        Yields
+        ------
+        AnalyzedFrame
+            A (result, frame) pair for each of them, in order.
+        """
+        for item in self.prepare(frames):
+            yield from self._judged([item], last=False)
+        yield from self._judged([], last=True)
 
-    def _vote(self, keep: int) -> list[FrameResult]:
-        """Finish all but the last `keep` judged frames, whose votes still wait for later ones."""
-        ready = []
-        while len(self._unvoted) > keep:
-            voters = [*self._voted, *(judged.prediction for judged in self._unvoted)]
-            judged = self._unvoted.popleft()
-            self._voted.append(judged.prediction)
-            result, view = judged.result, judged.linked.step.view
-            if judged.prediction is not None:
-                self._name_tissue(result, judged.prediction, [v for v in voters if v is not None])
-            if self.observer is not None and view is not None:
-                self.observer(result, view)
-            ready.append(result)
-            ready += [
-                replace(result, frame=s.index, time=s.time, file=s.file, repeat_of=s.repeat_of)
-                for s in judged.linked.repeats
-            ]
-        return ready
+    def prepare(self, frames: Iterable[Frame]) -> Iterator[FrameInField | Break]:
+        """Send a whole recording through the field and repeat stages only."""
+        for frame in frames:
+            yield from self._prepared(self.admit(frame.pixels, frame.time, frame.file), last=False)
+        yield from self._prepared([], last=True)
 
-    def _name_tissue(self, result: FrameResult, own: Prediction, voters: list[Prediction]) -> None:
-        assert self.tissue_model is not None
-        winner, mean = majority([voter.probabilities for voter in voters])
-        result.tissue, result.confidence = self.classes[winner], float(mean[winner])
-        result.probabilities = dict(zip(self.classes, mean.tolist(), strict=True))
-        result.uncertain = own.is_novel or result.confidence < self.tissue_model.least_confidence
+    def admit(
+        self, pixels: Array | None, time: float | None = None, file: str | None = None
+    ) -> list[PushedFrame | Break]:
+        """Check, number and time the next frame, or a lost one, for `feed`."""
+        pixels = None if pixels is None else checked_frame(pixels)
+        if time is None and self.settings.fps and not self.settings.stills:
+            time = self._n_frames / self.settings.fps
+        result = FrameResult(self._n_frames, time, file)
+        self._n_frames += 1
+        paused = time is not None and self._follows_pause(time)
+        if pixels is None:
+            return [Break(replace(result, quality="dropped"))]
+        return [*[Break()] * paused, PushedFrame(result, pixels)]
+
+    def feed(
+        self, items: Iterable[PushedFrame | Break], *, last: bool = False
+    ) -> list[AnalyzedFrame]:
+        """Send frames and breaks through every stage, and return the pairs that come out."""
+        return self._judged(self._prepared(items, last), last)
+
+    def _prepared(
+        self, items: Iterable[PushedFrame | Break], last: bool
+    ) -> list[FrameInField | Break]:
+        return self._repeats.feed(self._field.feed(items, last=last), last=last)
+
+    def _judged(self, in_field: list[FrameInField | Break], last: bool) -> list[AnalyzedFrame]:
+        judged = self._triage.feed(self._registration.feed(in_field, last=last), last=last)
+        voted = self._vote.feed(self._tissue.feed(judged, last=last), last=last)
+        pairs = [pair for item in voted for pair in _pairs(item)]
+        for result, frame in pairs:
+            if self._observer is not None and frame is not None:
+                self._observer(result, frame.view)
+        return pairs
+
+    def _follows_pause(self, time: float) -> bool:
+        self._times.append(time)
+        gaps = [later - earlier for earlier, later in pairwise(self._times)]
+        return len(gaps) > 1 and gaps[-1] > longest_interval(median_low(gaps[:-1]))
 
 
-def needs_limits(*models: TissueModel | TriageModel | None) -> bool:
-    """Whether any of the models was trained with one contrast map per recording."""
-    return any(model is not None and model.recipe.contrast == "recording" for model in models)
+def longest_interval(usual: float) -> float:
+    """The most seconds between two frames that are not yet a pause."""
+    return max(_LEAST_PAUSE_SECONDS, _PAUSE_INTERVALS * usual)
+
+
+def _pairs(item: FrameWithNeighbours | Break) -> Iterator[AnalyzedFrame]:
+    if isinstance(item, Break):
+        if item.result is not None:
+            yield AnalyzedFrame(item.result, None)
+        return
+    yield AnalyzedFrame(item.result, item)
+    for copy in item.repeats:
+        place = {name: getattr(copy, name) for name in ("frame", "time", "file", "repeat_of")}
+        yield AnalyzedFrame(replace(item.result, **place), None)
+
+
+def _results(pairs: Iterable[AnalyzedFrame]) -> list[FrameResult]:
+    return [result for result, _ in pairs]

@@ -17,12 +17,13 @@ from endosift.geometry.view import Limits, View
 from endosift.io.readers import open_recording
 from endosift.io.recording import Frame, Recording
 from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
-from endosift.pipeline.analyzer import Analyzer, Observer, needs_limits
-from endosift.pipeline.neighbours import Comparer, Linked, Linker
+from endosift.models.scale import needs_limits
+from endosift.pipeline.analyzer import Analyzer
+from endosift.pipeline.field import FieldStage
 from endosift.pipeline.results import FrameResult, Results
 from endosift.pipeline.sequence import check_sequence
 from endosift.pipeline.settings import Settings
-from endosift.pipeline.stream import FrameStream
+from endosift.pipeline.stages import Break
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -52,27 +53,24 @@ class ReadOptions:
             If it is a folder of unrelated images that would be read as a film.
         """
         if recording.path.is_dir() and not self.settings.stills:
-            check_sequence(recording, FrameStream(self.settings, self.bundle))
+            check_sequence(recording, FieldStage(self.settings, self.bundle))
         return self.at_pixel_size(pixel_size or recording.pixel_size)
 
     def at_pixel_size(self, pixel_size: float | None) -> ReadOptions:
         return replace(self, settings=replace(self.settings, pixel_size=pixel_size))
 
-    def linked(
-        self,
-        frames: Iterable[Frame],
-        comparer: Comparer | None = None,
-        limits: Limits | None = None,
-    ) -> Iterator[Linked]:
-        """Each frame that is not a repeat, exactly as an `Analyzer` meets it before judging it."""
-        stream = FrameStream(self.settings, self.bundle, limits)
-        linker = Linker(comparer, self.settings.stills)
-        for frame in frames:
-            yield from linker.push(stream.push(frame.pixels, frame.time, frame.file))
-        yield from linker.push(stream.flush()) + linker.flush()
+    def in_field(self, frames: Iterable[Frame]) -> Iterator[tuple[FrameResult, View | None]]:
+        """Each frame as it leaves the field and repeat stages, for jobs that need no verdict."""
+        analyzer = Analyzer(triage_model=None, bundle=self.bundle, settings=self.settings)
+        for item in analyzer.prepare(frames):
+            if not isinstance(item, Break):
+                yield item
+            elif item.result is not None:
+                yield item.result, None
 
     def views(self, frames: Iterable[Frame]) -> Iterator[View]:
-        return (each.step.view for each in self.linked(frames) if each.step.view is not None)
+        """The distinct frames within their field."""
+        return (view for row, view in self.in_field(frames) if view and row.repeat_of is None)
 
     def limits(self, recording: Recording) -> Limits:
         """The 0.5 and 99.5 percentiles within the field, over the whole recording."""
@@ -92,15 +90,24 @@ class Analysis:
     triage_model: TriageModel | None = None
     read_options: ReadOptions = field(default_factory=ReadOptions)
 
-    def analyzer(self, recording: Recording, observer: Observer | None = None) -> Analyzer:
-        read_options = self.read_options.of(recording)
-        shares_contrast = needs_limits(self.tissue_model, self.triage_model)
+    def analyzer(
+        self,
+        recording: Recording,
+        pixel_size: float | None = None,
+        *,
+        shares_contrast: bool = False,
+    ) -> Analyzer:
+        """An engine for one recording.
+
+        `shares_contrast` measures the recording's contrast map even if neither model needs it.
+        """
+        read_options = self.read_options.of(recording, pixel_size)
+        shares_contrast |= needs_limits(self.tissue_model, self.triage_model)
         return Analyzer(
             self.tissue_model,
             triage_model=self.triage_model,
             bundle=read_options.bundle,
             settings=read_options.settings,
-            observer=observer,
             limits=read_options.limits(recording) if shares_contrast else None,
         )
 
@@ -113,13 +120,6 @@ def read_ahead(frames: Iterable[Frame]) -> Iterator[Frame]:
         while batch := pending.result():
             pending = pool.submit(list, islice(source, _READ_AHEAD))
             yield from batch
-
-
-def run(analyzer: Analyzer, frames: Iterable[Frame]) -> Iterator[FrameResult]:
-    """Push every frame, and yield every result."""
-    for frame in frames:
-        yield from analyzer.push(frame.pixels, frame.time, frame.file)
-    yield from analyzer.flush()
 
 
 def analyze(
@@ -142,6 +142,6 @@ def analyze(
     analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), read_options)
     with naming(Path(path)), read_options.open(Path(path)) as recording:
         analyzer = analysis.analyzer(recording)
-        results = Results(run(analyzer, read_ahead(recording)))
+        results = Results(result for result, _ in analyzer.run(read_ahead(recording)))
     results.classes = analyzer.classes
     return results

@@ -8,9 +8,69 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
+import cv2
+
+from endosift._types import Array
 from endosift.pipeline.cadence import Cadence, find_cadence
+from endosift.pipeline.stages import Break, FrameInField, Stage
 
 WINDOW = 32
+
+
+class RepeatStage(Stage[FrameInField, FrameInField]):
+    """Fixes the cadence from the first frames, then follows it, and sets `repeat_of`."""
+
+    delay = 1
+
+    def __init__(self, stills: bool = False) -> None:
+        self._stills = stills
+        self._finder = RepeatFinder()
+        self._first_steps: list[float] | None = []
+        self._undecided: deque[FrameInField | Break] = deque()
+        self._last_sample: Array | None = None
+        self._last_distinct: int | None = None
+
+    def push(self, frame: FrameInField) -> list[FrameInField | Break]:
+        if self._stills:
+            return [frame]
+        last, self._last_sample = self._last_sample, frame.view.sample
+        if last is None:
+            return self._take(frame, math.nan)
+        return self._take(frame, cv2.norm(frame.view.sample, last, cv2.NORM_L1) / last.size)
+
+    def interrupt(self, gap: Break) -> list[FrameInField | Break]:
+        self._last_sample = None
+        return self._take(gap, math.nan) if self._first_steps else [*self.flush(), gap]
+
+    def flush(self) -> list[FrameInField | Break]:
+        ready = self._start() + self._marked(self._finder.flush())
+        self._last_sample = self._last_distinct = None
+        return ready
+
+    def _take(self, item: FrameInField | Break, step: float) -> list[FrameInField | Break]:
+        self._undecided.append(item)
+        if self._first_steps is None:
+            return self._marked(self._finder.push(step))
+        self._first_steps.append(step)
+        return self._start() if len(self._first_steps) >= WINDOW else []
+
+    def _start(self) -> list[FrameInField | Break]:
+        if not self._first_steps:
+            return []
+        steps, self._first_steps = self._first_steps[1:], None
+        return self._marked([False, *self._finder.start(steps)])
+
+    def _marked(self, copies: list[bool]) -> list[FrameInField | Break]:
+        """The oldest undecided frames, now that it is known which of them are copies."""
+        ready = [self._undecided.popleft() for _ in copies]
+        for item, is_copy in zip(ready, copies, strict=True):
+            if isinstance(item, Break):
+                self._last_distinct = None
+            elif is_copy and self._last_distinct is not None:
+                item.result.repeat_of = self._last_distinct
+            else:
+                self._last_distinct = item.result.frame
+        return ready
 
 
 class RepeatFinder:

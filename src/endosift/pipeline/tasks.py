@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 from endosift._settings import Checked, Count
 from endosift.errors import Cancelled, InputError, MissingExtraError
-from endosift.notices import on_first_compile, waiting_callbacks
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -71,7 +70,9 @@ class Workers(Checked):
             alone = {position: item}
             yield from self._attempt(task, alone)
             if alone and on_crash is None:
-                raise InputError("a worker process died, perhaps for lack of memory. Try --jobs 1.")
+                raise InputError(
+                    "a worker process died, perhaps for lack of memory. Set `jobs` to 1."
+                )
             if alone and on_crash is not None:
                 yield position, on_crash(item)
 
@@ -84,11 +85,7 @@ class Workers(Checked):
     ) -> Iterator[tuple[int, _Result]]:
         """Run the items, removing from `left` those that finish."""
         with self._executor(len(left)) as (executor, crash):
-            # Only the first task says that it compiles, or every worker would.
-            notices = {min(left): waiting_callbacks()} if left else {}
-            futures = {
-                executor.submit(_on_one_thread, task, left[n], notices.get(n, [])): n for n in left
-            }
+            futures = {executor.submit(_on_one_thread, task, left[n]): n for n in left}
             for future in as_completed(futures):
                 position = futures.pop(future)
                 if not isinstance(future.exception(), crash):
@@ -179,8 +176,6 @@ def _follow_parent(lifeline: Any) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_one_thread(
-    task: Callable[[_Item], _Result], item: _Item, notices: list[Callable[[], None]]
-) -> _Result:
-    with _one_thread(), on_first_compile(*notices):
+def _on_one_thread(task: Callable[[_Item], _Result], item: _Item) -> _Result:
+    with _one_thread():
         return task(item)

@@ -15,10 +15,11 @@ from endosift._types import Array
 from endosift.errors import InputError, naming
 from endosift.geometry.view import View
 from endosift.io.labels import LabelRow
-from endosift.io.recording import Frame, Recording
+from endosift.io.recording import Frame
 from endosift.models.scale import Geometry
-from endosift.pipeline.neighbours import Comparer, Linked
-from endosift.pipeline.recordings import ReadOptions
+from endosift.models.triage import TriageModel
+from endosift.pipeline.recordings import Analysis, ReadOptions
+from endosift.pipeline.stages import FrameWithNeighbours
 from endosift.pipeline.tasks import Progress, Workers, silent
 from endosift.training.annotations import Annotations, consensus
 
@@ -59,46 +60,45 @@ class LabelledRecording:
         return {self.patient_of(row) for row in self.rows}
 
     def frames(
-        self, comparer: Comparer | None = None, shares_contrast: bool = False
-    ) -> Iterator[tuple[LabelledFrame, Linked]]:
-        """The distinct labelled frames, in order. Those before any lit frame have no view."""
+        self, triage: TriageModel | None = None, shares_contrast: bool = False
+    ) -> Iterator[tuple[LabelledFrame, FrameWithNeighbours | None]]:
+        """The distinct labelled frames, in order, as they leave the engine. Black ones are None."""
         annotations, digests = Annotations(self.rows), dict[int, int]()
         with self.read_options.open(self.path) as recording:
-            read_options = self._read_options_of(recording)
-            limits = read_options.limits(recording) if shares_contrast else None
-            frames = _digested(recording, digests)
-            for ordinal, linked in enumerate(read_options.linked(frames, comparer, limits)):
-                indices = [step.index for step in (linked.step, *linked.repeats)]
-                if annotations.last_frame is not None and indices[0] > annotations.last_frame:
+            analyzer = Analysis(None, triage, self.read_options).analyzer(
+                recording, self._pixel_size, shares_contrast=shares_contrast
+            )
+            pairs = analyzer.run(_digested(recording, digests))
+            distinct = (pair for pair in pairs if pair.result.repeat_of is None)
+            for ordinal, (result, frame) in enumerate(distinct):
+                if annotations.last_frame is not None and result.frame > annotations.last_frame:
                     return
+                indices = [copy.frame for copy in (result, *(frame.repeats if frame else ()))]
                 digest, *_ = (digests.pop(index) for index in indices)
                 rows = annotations.at(indices)
                 if (label := consensus(rows)) is not None:
                     votes = tuple((row.annotator, row.label) for row in rows if row.annotator)
                     who = (self.patient_of(rows[0]), rows[0].fold or "")
-                    yield (
-                        LabelledFrame(self.number, indices[0], ordinal, label, *who, votes, digest),
-                        linked,
-                    )
+                    place = (self.number, result.frame, ordinal)
+                    yield LabelledFrame(*place, label, *who, votes, digest), frame
 
     def views(self, shares_contrast: bool = False) -> Iterator[tuple[LabelledFrame, View]]:
-        for example, linked in self.frames(shares_contrast=shares_contrast):
-            if linked.step.view is not None:
-                yield example, linked.step.view
+        for example, frame in self.frames(shares_contrast=shares_contrast):
+            if frame is not None:
+                yield example, frame.view
 
     def geometry(self) -> list[Geometry]:
         """That of the first lit frame, if there is one."""
         with self.read_options.open(self.path) as recording:
-            return [
-                Geometry.of(v) for v in islice(self._read_options_of(recording).views(recording), 1)
-            ]
+            views = self.read_options.of(recording, self._pixel_size).views(recording)
+            return [Geometry.of(view) for view in islice(views, 1)]
 
     def patient_of(self, row: LabelRow) -> str:
         return row.patient or self.name
 
-    def _read_options_of(self, recording: Recording) -> ReadOptions:
-        in_table = next((row.pixel_size for row in self.rows if row.pixel_size), None)
-        return self.read_options.of(recording, in_table)
+    @property
+    def _pixel_size(self) -> float | None:
+        return next((row.pixel_size for row in self.rows if row.pixel_size), None)
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class Dataset:
 
 
 def column(examples: Sequence[LabelledFrame], name: str) -> Array:
-    """One attribute of every tag."""
+    """One attribute of every example."""
     return np.array(
         [getattr(example, name) for example in examples], np.uint64 if name == "digest" else None
     )

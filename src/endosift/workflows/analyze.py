@@ -14,8 +14,8 @@ from endosift.io.files import files_digest
 from endosift.io.labels import LabelRow
 from endosift.io.locations import remember
 from endosift.io.recording import Recording
-from endosift.pipeline.recordings import Analysis, read_ahead, run
-from endosift.pipeline.results import FrameResult
+from endosift.pipeline.analyzer import AnalyzedFrame
+from endosift.pipeline.recordings import Analysis, read_ahead
 from endosift.pipeline.tasks import Progress, silent
 from endosift.workflows.corrections import corrected, located
 from endosift.workflows.results_folder import (
@@ -98,14 +98,14 @@ def _analyze(job: Job, recording: Recording, progress: Progress, spare_core: boo
     check_folder(job.folder, force=True)
     analyzer = job.analysis.analyzer(recording)
     frames = read_ahead(recording) if spare_core else recording
-    results = _counted(run(analyzer, frames), job, recording, progress)
+    pairs = _counted(analyzer.run(frames), job, recording, progress)
     with (
         atomic_folder(job.folder, force=True) as folder,
         ResultsWriter(
             folder, analyzer, report=outputs.report, full_frames=outputs.full_frames
         ) as writer,
     ):
-        writer.add(corrected(results, rows) if rows else results)
+        writer.add(corrected(pairs, rows) if rows else pairs)
         summary = writer.finish(
             job.folder.name,
             label_path,
@@ -143,11 +143,12 @@ def _refusal(job: Job, earlier: dict[str, Any], identity: dict[str, Any]) -> str
 
 
 def _counted(
-    results: Iterable[FrameResult], job: Job, recording: Recording, progress: Progress
-) -> Iterator[FrameResult]:
-    for result in results:
+    pairs: Iterable[AnalyzedFrame], job: Job, recording: Recording, progress: Progress
+) -> Iterator[AnalyzedFrame]:
+    for pair in pairs:
+        result = pair.result
         if job.outputs.anonymous_names:
             result.file = None
         if result.frame % 16 == 0:
             progress(job.folder.name, result.frame, recording.n_frames)
-        yield result
+        yield pair

@@ -13,12 +13,13 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.geometry.bundle import Bundle
+from endosift.geometry.matching import Neighbour
 from endosift.models.classifiers import Linear
 from endosift.models.triage import BUILTIN_PATH, TriageModel, TriageRecipe
-from endosift.models.triage_cues import CueDescriber, Link
-from endosift.pipeline.neighbours import Comparer, Linked
-from endosift.pipeline.recordings import ReadOptions
+from endosift.models.triage_cues import CueDescriber
+from endosift.pipeline.recordings import Analysis, ReadOptions
 from endosift.pipeline.settings import Settings
+from endosift.pipeline.stages import FrameWithNeighbours
 from endosift.simulate.cohort import simulate_recording
 from endosift.simulate.frames import simulate_bundle
 from endosift.simulate.schedule import Truth
@@ -50,14 +51,12 @@ def build_triage(n_patients: int = 231) -> TriageModel:
     describer, rng = CueDescriber(), np.random.default_rng(0)
     rows: dict[str, list[tuple[Array, bool]]] = {"noise": [], "motion": []}
     for number in range(n_patients):
-        for truth, linked in simulated_frames(training_simulation(number), describer):
-            if linked.here is None:
-                continue
-            rows["noise"].append((describer.noise_features(linked.here), truth.quality == "noise"))
+        for truth, frame in simulated_frames(training_simulation(number)):
+            rows["noise"].append((describer.noise_features(frame.view), truth.quality == "noise"))
             if truth.quality != "noise":
                 rows["motion"] += [
-                    (describer.motion_features(linked.here, *links), truth.quality == "motion")
-                    for links in _link_variants(truth, linked, rng)
+                    (describer.motion_features(frame.view, *neighbours), truth.quality == "motion")
+                    for neighbours in _neighbourhoods(truth, frame, rng)
                 ]
     return TriageModel(TriageRecipe(), None, {stage: _fit(stage, rows[stage]) for stage in rows})
 
@@ -84,8 +83,8 @@ def training_simulation(number: int) -> Simulation:
 
 
 def simulated_frames(
-    settings: Simulation, comparer: Comparer | None, patient: int = 0
-) -> Iterator[tuple[Truth, Linked]]:
+    settings: Simulation, patient: int = 0
+) -> Iterator[tuple[Truth, FrameWithNeighbours]]:
     """Write one recording through its codec, and read it back as `analyze` does."""
     bundle = Bundle.from_flat_field(*simulate_bundle(settings)[:2]) if settings.raw else None
     read_options = ReadOptions(Settings(), bundle)
@@ -93,17 +92,19 @@ def simulated_frames(
         path = Path(folder, f"recording{settings.suffix}")
         truths = simulate_recording(path, settings, patient)
         with read_options.open(path) as recording:
-            for linked in read_options.linked(recording, comparer):
-                yield truths[linked.step.index // settings.copies], linked
+            analyzer = Analysis(None, None, read_options).analyzer(recording)
+            for result, frame in analyzer.run(recording):
+                if frame is not None:
+                    yield truths[result.frame // settings.copies], frame
 
 
-def _link_variants(
-    truth: Truth, linked: Linked, rng: np.random.Generator
-) -> Iterator[tuple[Link | None, Link | None]]:
-    """A frame's links as they are, and now and then as at a recording's end or in a still."""
-    yield linked.before, linked.after
+def _neighbourhoods(
+    truth: Truth, frame: FrameWithNeighbours, rng: np.random.Generator
+) -> Iterator[tuple[Neighbour | None, Neighbour | None]]:
+    """A frame's neighbours as they are, and now and then as at a recording's end or in a still."""
+    yield frame.before, frame.after
     if rng.random() < 0.1:
-        yield (linked.before, None) if rng.random() < 0.5 else (None, linked.after)
+        yield (frame.before, None) if rng.random() < 0.5 else (None, frame.after)
     # People choose stills, so few of them show motion, and only streaks can give it away.
     if rng.random() < _AS_STILLS[truth.quality] and truth.kind not in _NO_STREAKS:
         yield None, None

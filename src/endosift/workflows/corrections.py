@@ -10,6 +10,7 @@ from endosift.errors import InputError
 from endosift.io.label_checks import another_recording, identity_check
 from endosift.io.labels import LabelRow, read_labels
 from endosift.io.recording import Recording
+from endosift.pipeline.analyzer import AnalyzedFrame
 from endosift.pipeline.results import QUALITIES, FrameResult
 from endosift.training.annotations import Annotations, consensus, quality_rows
 
@@ -58,20 +59,24 @@ def located(rows: Iterable[LabelRow], recording: Recording) -> list[LabelRow]:
     return placed
 
 
-def corrected(results: Iterable[FrameResult], rows: Sequence[LabelRow]) -> Iterator[FrameResult]:
+def corrected(pairs: Iterable[AnalyzedFrame], rows: Sequence[LabelRow]) -> Iterator[AnalyzedFrame]:
     """Override the verdicts that rows cover. Scores and probabilities stay the models' own."""
     annotations, n_frames = Annotations(rows), 0
-    for _, same in groupby(results, lambda r: r.frame if r.repeat_of is None else r.repeat_of):
+    for _, same in groupby(pairs, _distinct_frame):
         copies = list(same)
-        label = consensus(annotations.at(result.frame for result in copies))
-        for result in copies:
+        label = consensus(annotations.at(result.frame for result, _ in copies))
+        for pair in copies:
             if label is not None:
-                _override(result, label)
+                _override(pair.result, label)
             n_frames += 1
-            yield result
+            yield pair
     for row in rows:
         if (frame := max(row.first_frame or 0, row.last_frame or 0)) >= n_frames:
             raise InputError(f"{row.origin} names frame {frame}, but the last is {n_frames - 1}.")
+
+
+def _distinct_frame(pair: AnalyzedFrame) -> int:
+    return pair.result.frame if pair.result.repeat_of is None else pair.result.repeat_of
 
 
 def _names_one_file(row: LabelRow) -> bool:

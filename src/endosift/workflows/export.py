@@ -19,6 +19,7 @@ from endosift.io.recording import Frame, Recording
 from endosift.io.tables import read_table
 from endosift.io.writers import write_frames
 from endosift.models.loading import as_bundle
+from endosift.pipeline.analyzer import AnalyzedFrame
 from endosift.pipeline.recordings import ReadOptions
 from endosift.pipeline.results import QUALITIES, FrameResult
 from endosift.pipeline.settings import Settings
@@ -67,7 +68,8 @@ def _wanted(results: Path, rows: Sequence[LabelRow], keep: str) -> set[int]:
         )
         for row in read_table(results / "frames.csv")
     )
-    distinct = [result for result in corrected(stored, rows) if result.repeat_of is None]
+    pairs = corrected((AnalyzedFrame(result, None) for result in stored), rows)
+    distinct = [result for result, _ in pairs if result.repeat_of is None]
     names = {r.frame: r.quality if keep in QUALITIES else r.tissue for r in distinct}
     if keep not in names.values():
         found = {name for r in distinct for name in (r.quality, r.tissue) if name}
@@ -87,9 +89,9 @@ def _blanked(
                 waiting[frame.index] = frame
             yield frame
 
-    for linked in read_options.linked(noted()):
-        if (frame := waiting.pop(linked.step.index, None)) is not None:
-            mask = _frame_mask(linked.step.view, frame.pixels.shape)
+    for result, view in read_options.in_field(noted()):
+        if (frame := waiting.pop(result.frame, None)) is not None:
+            mask = _frame_mask(view, frame.pixels.shape)
             yield replace(frame, pixels=np.where(mask, frame.pixels, 0), file=None)
 
 

@@ -106,9 +106,10 @@ def _rows(
     path: Path, name: str, describe: _Describer, read_options: ReadOptions, progress: Progress
 ) -> Iterator[dict[str, Any]]:
     with naming(path), read_options.open(path) as recording:
-        for linked in read_options.of(recording).linked(recording):
-            values = {} if linked.step.view is None else describe(linked.step.view)
-            progress(name, linked.step.index, recording.n_frames)
-            for step in (linked.step, *linked.repeats):
-                place = (name, step.index, step.time, step.file, step.repeat_of)
-                yield dict(zip(_PLACE, place, strict=True)) | values
+        values: dict[str, float] = {}
+        for row, view in read_options.of(recording).in_field(recording):
+            if row.repeat_of is None:
+                values = {} if view is None else describe(view)
+            progress(name, row.frame, recording.n_frames)
+            place = (name, row.frame, row.time, row.file, row.repeat_of)
+            yield dict(zip(_PLACE, place, strict=True)) | values

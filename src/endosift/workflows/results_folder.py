@@ -12,7 +12,7 @@ from endosift._version import __version__
 from endosift.errors import InputError
 from endosift.geometry.view import View
 from endosift.io.tables import TableWriter, read_table, write_table
-from endosift.pipeline.analyzer import Analyzer
+from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
 from endosift.pipeline.results import FrameResult, columns
 from endosift.pipeline.tally import SEGMENT_COLUMNS, Tally
 
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 
 class ResultsWriter:
-    """Writes results as they stream out of an `Analyzer`, whose observer it becomes.
+    """Writes results as they stream out of an `Analyzer`.
 
-    Use it as a context manager on a folder from `atomic_folder`: `add` each result, then `finish`.
+    Use it as a context manager on a folder from `atomic_folder`: `add` each pair, then `finish`.
 
     Parameters
     ----------
@@ -49,7 +49,6 @@ class ResultsWriter:
             from endosift.report.previews import Previews
 
             self._previews = Previews(folder / "frames" if full_frames else None)
-        self._other_observer, analyzer.observer = analyzer.observer, self._observe
 
     def __enter__(self) -> Self:
         return self
@@ -57,8 +56,10 @@ class ResultsWriter:
     def __exit__(self, *exception: object) -> None:
         self._frames.close()
 
-    def add(self, results: Iterable[FrameResult]) -> None:
-        for result in results:
+    def add(self, pairs: Iterable[AnalyzedFrame]) -> None:
+        for result, frame in pairs:
+            if frame is not None:
+                self._add_picture(result, frame.view)
             self._frames.write(result.row())
             self._tally.add(result)
             if self._previews is not None:
@@ -78,13 +79,11 @@ class ResultsWriter:
         (self._folder / "summary.json").write_text(json.dumps(summary, indent=2), encoding="ascii")
         return summary
 
-    def _observe(self, result: FrameResult, view: View) -> None:
+    def _add_picture(self, result: FrameResult, view: View) -> None:
         if self._scale is None and self._analyzer.tissue_model is not None:
             self._scale = self._analyzer.tissue_model.scale.explain(view)
         if self._previews is not None:
             self._previews.add(result, view)
-        if self._other_observer is not None:
-            self._other_observer(result, view)
 
     def _summary(self, name: str) -> dict[str, Any]:
         analyzer, settings = self._analyzer, self._analyzer.settings

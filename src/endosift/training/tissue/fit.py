@@ -12,7 +12,7 @@ from endosift.errors import InputError
 from endosift.models.classifiers import Classifier
 from endosift.models.evidence import Atlas, atlas_picture
 from endosift.models.tissue import TissueModel
-from endosift.models.tissue_encoders import DefaultEncoder, Encoder
+from endosift.models.tissue_encoders import Encoder, ImageEncoder
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.training.classifiers import fit_calibrated
 from endosift.training.dataset import Dataset, LabelledRecording, column
@@ -63,7 +63,7 @@ def _fit_classifier(
     encoder: Encoder, views: Array, labels: Array, patients: Array
 ) -> tuple[Classifier, Array]:
     name, features = encoder.recipe.classifier or encoder.classifier, views[:, 0]
-    if name == "lda" and isinstance(encoder, DefaultEncoder):
+    if name == "lda" and isinstance(encoder, ImageEncoder):
         return fit_balanced(views, labels, patients, encoder.parts)
     return fit_calibrated(
         name, features, labels, patients, standardise=encoder.standardise, seed=encoder.recipe.seed

@@ -13,7 +13,7 @@ from endosift.errors import InputError
 from endosift.geometry.view import View
 from endosift.models.scale import Geometry, Scale
 from endosift.models.tissue import frame_entropy
-from endosift.models.tissue_encoders import ENCODERS, CodingEncoder, DefaultEncoder, Encoder
+from endosift.models.tissue_encoders import ENCODERS, CodingEncoder, Encoder, ImageEncoder
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageModel
 from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording
@@ -118,12 +118,11 @@ def _encode(
 ) -> Iterator[_Row | None]:
     recipes = [each.recipe for each in (*encoders, triage) if each is not None]
     shares_contrast = any(recipe.contrast == "recording" for recipe in recipes)
-    for example, linked in recording.frames(triage, shares_contrast):
-        if (view := linked.step.view) is None:
+    for example, frame in recording.frames(triage, shares_contrast):
+        if frame is None:
             yield None
             continue
-        verdict = triage.judge(linked.here, linked.before, linked.after) if triage else None
-        kept = verdict is None or verdict.quality == "informative"
+        view, kept = frame.view, frame.result.quality == "informative"
         vectors, clock = [], [time.perf_counter()]
         for encoder in encoders:
             vectors.append(encoder(view))
@@ -140,7 +139,7 @@ def _encode(
 
 
 def _of_augmentations(encoder: Encoder, view: View, example: LabelledFrame) -> list[Array]:
-    if not isinstance(encoder, DefaultEncoder) or not encoder.n_augmentations:
+    if not isinstance(encoder, ImageEncoder) or not encoder.n_augmentations:
         return []
     rng = np.random.default_rng([encoder.recipe.seed, example.digest])
     changed = augmentations(*encoder.image(encoder.framed(view)), encoder.n_augmentations, rng)

@@ -3,15 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.geometry.view import View
 from endosift.models.classifiers import Classifier
-from endosift.models.scale import Scale
+from endosift.models.scale import Scale, needs_limits
 from endosift.models.textures import Texture
 from endosift.models.triage import STAGES, TriageModel, TriageRecipe, builtin_triage
 from endosift.training.classifiers import fit_classifier
@@ -38,28 +37,6 @@ class _Row(NamedTuple):
     example: LabelledFrame
     features: list[tuple[Array, Array]] | None
     fingerprint: Array | None
-
-
-class _Panel:
-    """Several models' describers, run side by side."""
-
-    def __init__(self, models: Sequence[TriageModel]) -> None:
-        self.describers = [model.describer for model in models]
-
-    def describe(self, view: View) -> list[Any]:
-        return [describer.describe(view) for describer in self.describers]
-
-    def compare(self, earlier: list[Any], later: list[Any]) -> list[Any]:
-        return [d.compare(a, b) for d, a, b in zip(self.describers, earlier, later, strict=True)]
-
-    def features(self, here: list[Any], before: Any, after: Any) -> list[tuple[Array, Array]]:
-        return [
-            (
-                describer.noise_features(here[n]),
-                describer.motion_features(here[n], before and before[n], after and after[n]),
-            )
-            for n, describer in enumerate(self.describers)
-        ]
 
 
 def train_triage(dataset: Dataset, recipe: TriageRecipe) -> TriageModel:
@@ -129,17 +106,16 @@ def _fit_stage(recipe: TriageRecipe, stage: str, features: Array, targets: Array
 
 
 def _describe(models: Sequence[TriageModel], recording: LabelledRecording) -> Iterator[_Row]:
-    panel = _Panel(models)
-    shares_contrast = any(model.recipe.contrast == "recording" for model in models)
-    for example, linked in recording.frames(panel, shares_contrast):
-        view = linked.step.view
-        if view is None:
+    describers = [model.describer for model in models]
+    for example, frame in recording.frames(shares_contrast=needs_limits(*models)):
+        if frame is None:
             yield _Row(example, None, None)
-        else:
-            features = panel.features(linked.here, linked.before, linked.after)
-            yield _Row(
-                example, features, fingerprint(view) if example.label == "informative" else None
-            )
+            continue
+        view, neighbours = frame.view, (frame.before, frame.after)
+        features = [
+            (d.noise_features(view), d.motion_features(view, *neighbours)) for d in describers
+        ]
+        yield _Row(example, features, fingerprint(view) if example.label == "informative" else None)
 
 
 def _spread_over(lit: Mask, vectors: Sequence[Array]) -> Array:

@@ -1,6 +1,7 @@
 """How well two frames show the same scene, at the best shift between them."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -8,11 +9,14 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from endosift._types import Array
+from endosift.geometry.thumbnail import ThumbnailGrid, thumbnail
+from endosift.geometry.view import View
 
 _REACH = 32
 _LEAST_OVERLAP = 0.3
 _SLACK = 2
 _N_STRIPS = 8
+_SAME_SCENE = 0.55
 
 
 class Match(NamedTuple):
@@ -24,11 +28,30 @@ class Match(NamedTuple):
         Their correlation, at most 1, discounted where they overlap little. Each band of rows may
         slide a little on its own, as it does when the probe changes speed smoothly.
     shift
-        How far the content moved, as (x, y) in pixels of the images.
+        How far the content moved from the earlier frame to the later, as (x, y) in pixels of the
+        thumbnails' coarse detail.
     """
 
     strength: float
     shift: tuple[int, int]
+
+    @property
+    def same_scene(self) -> bool:
+        """Whether the two frames overlap, as neighbours in a recording do."""
+        return self.strength >= _SAME_SCENE
+
+
+class Neighbour(NamedTuple):
+    """The distinct frame before or after another, and how the two match."""
+
+    view: View
+    match: Match
+
+
+def match_views(earlier: View, later: View) -> Match:
+    """Align two frames of one field."""
+    matcher = _matcher(thumbnail(later).grid)
+    return matcher.match(earlier.derived(_pattern), later.derived(_pattern))
 
 
 class Matcher:
@@ -65,6 +88,16 @@ class Matcher:
         # Fisher's z of a chance correlation grows as the root of the overlap shrinks.
         evidence = math.atanh(min(max(fit, 0), 0.9999)) * math.sqrt(shared.sum() / self._area)
         return Match(math.tanh(evidence), (dx, dy))
+
+
+@lru_cache(maxsize=8)
+def _matcher(grid: ThumbnailGrid) -> Matcher:
+    return Matcher(grid.coarse_mask)
+
+
+def _pattern(view: View) -> tuple[Array, Array]:
+    small = thumbnail(view)
+    return small.coarse, _matcher(small.grid).spectrum(small.coarse)
 
 
 def _correlate(first: Array, second: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A frame shrunk to a fixed size, on which the built-in triage measures everything."""
+"""A frame shrunk to a fixed size, on which registration and the built-in triage work."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -25,7 +25,7 @@ _TAPS = {
 }
 
 
-class Window:
+class ThumbnailGrid:
     """What thumbnails of one field share.
 
     Attributes
@@ -76,23 +76,29 @@ class Window:
 
 
 class Thumbnail(NamedTuple):
-    """A stretched frame as float32 from 0 to 1, and 0 outside its window's mask."""
+    """A stretched frame as float32 from 0 to 1, 0 outside the mask, and its two bands of detail."""
 
     image: Array
-    window: Window
+    fine: Array
+    coarse: Array
+    grid: ThumbnailGrid
 
 
-_windows: WeakKeyDictionary[Field, Window] = WeakKeyDictionary()
+_grids: WeakKeyDictionary[Field, ThumbnailGrid] = WeakKeyDictionary()
 
 
 def thumbnail(view: View) -> Thumbnail:
     """Shrink a frame until its field is `SIDE` pixels across, whatever its size and depth."""
+    return view.derived(_shrink)
+
+
+def _shrink(view: View) -> Thumbnail:
     field = view.field
     factor = SIDE / field.diameter
     image, mask = view.scaled(factor)
-    if field not in _windows:
-        _windows[field] = Window(mask, field.pitch * factor)
-    return Thumbnail(image, _windows[field])
+    if field not in _grids:
+        _grids[field] = ThumbnailGrid(mask, field.pitch * factor)
+    return Thumbnail(image, *_grids[field].details(image), _grids[field])
 
 
 def _blur(image: Array, sigma: float) -> Array:

@@ -25,7 +25,7 @@ from endosift.models.triage import TriageRecipe
 from endosift.simulate.cohort import simulate_cohort, simulate_recording
 from endosift.simulate.settings import NOISES, TISSUES, Simulation
 from endosift.training.dataset import Dataset
-from endosift.training.metrics import Outcomes, interval, resampled
+from endosift.training.metrics import Outcomes, balanced_accuracy
 from endosift.training.triage.fit import train_triage
 from endosift.workflows.builtin_triage import (
     TRAINING_NOISES,
@@ -175,11 +175,12 @@ def unseen():
     errors = []
     for name, model in (("built-in", "builtin"), ("SILBP with a forest", paper)):
         frames = simulated(test, model)
-        errors.append(1 - resampled(outcomes(frames), QUALITIES, None)["balanced_accuracy"])
-        low, high = interval(100 * errors[-1], test.n_patients)
+        accuracy = balanced_accuracy(outcomes(frames))
+        errors.append(1 - accuracy.values)
+        high, low = 100 * (1 - np.array(accuracy.interval()))
         recalls = (share(frames, quality, [quality]) for quality in QUALITIES)
         row(name, f"{errors[-1][0]:.1%} ({low:.1f} to {high:.1f})", *recalls)
-    low, high = interval(errors[0] / errors[1], test.n_patients)
+    low, high = np.quantile(errors[0] / errors[1], [0.025, 0.975])
     print(f"\nRatio of the errors: {errors[0][0] / errors[1][0]:.2f} ({low:.2f} to {high:.2f})")
 
 

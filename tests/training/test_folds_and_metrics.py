@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import beta, ttest_rel
 from sklearn import metrics as oracle
 
 from endosift.errors import InputError
 from endosift.training.folds import make_folds
-from endosift.training.metrics import Outcomes, kappa, paired_difference, score, share_interval
+from endosift.training.metrics import Outcomes, balanced_accuracy, kappa, paired_difference, score
 
 seeds = st.integers(0, 10_000)
 
@@ -65,6 +65,8 @@ def test_figures_match_scikit_learn(seed):
         "balanced_accuracy": oracle.balanced_accuracy_score(*pair),
         "sensitivity": oracle.recall_score(*pair),
         "specificity": oracle.recall_score(*pair, pos_label=0),
+        "ppv": oracle.precision_score(*pair),
+        "npv": oracle.precision_score(*pair, pos_label=0),
         "f1": oracle.f1_score(*pair),
         "auc": oracle.roc_auc_score(two.truth, two.probabilities[:, 1]),
     }
@@ -84,10 +86,10 @@ def test_intervals_widen_with_patients_not_frames():
     predicted = np.where(patients < 7, truth, 1 - truth)
     outcomes = Outcomes(truth, predicted, np.eye(2)[predicted], patients)
     assert score(outcomes, ["a", "b"], "a")["intervals"]["accuracy"] == pytest.approx(
-        [0.35, 1], abs=0.06
+        [0.35, 0.93], abs=0.03
     )
     assert score(outcomes[patients == 0], ["a", "b"], "a")["intervals"]["accuracy"] is None
-    assert paired_difference(outcomes, outcomes, ["a", "b"])["interval"] == [0, 0]
+    assert paired_difference(outcomes, outcomes)["interval"] == [0, 0]
 
 
 @pytest.mark.parametrize("right", [True, False])
@@ -96,9 +98,35 @@ def test_a_perfect_score_is_as_sure_as_its_patients_make_it(right):
     truth = (patients >= 6).astype(int)
     predicted = truth if right else 1 - truth
     bounds = score(Outcomes(truth, predicted, np.eye(2)[predicted], patients), "ab", "a")
-    for name, n in {"accuracy": 18, "auc": 18, "sensitivity": 6, "specificity": 12}.items():
-        wilson = binomtest(n * right, n).proportion_ci(method="wilson")
-        assert bounds["intervals"][name] == pytest.approx(wilson, abs=1e-4)
+    # Half of the AUC rests on 6 patients and half on 12, which is as sure as 16 alike would be.
+    for name, n in {"accuracy": 18, "auc": 16, "sensitivity": 6, "specificity": 12}.items():
+        jeffreys = beta.ppf(0.025, n, 0.5)
+        expected = [jeffreys, 1] if right else [0, 1 - jeffreys]
+        assert bounds["intervals"][name] == pytest.approx(expected, abs=2e-4)
+
+
+@pytest.mark.parametrize("n_patients", [4, 18, 60])
+def test_each_error_widens_a_perfect_scores_interval_a_little(n_patients):
+    patients = np.repeat(np.arange(n_patients), 40)
+    truth, order = patients % 2, np.random.default_rng(0).permutation(len(patients))
+    found = []
+    for n_wrong in range(5):
+        predicted = np.where(order < n_wrong, 1 - truth, truth)
+        figures = score(Outcomes(truth, predicted, np.eye(2)[predicted], patients), "ab", "a")
+        found.append([each for each in figures["intervals"].values() if isinstance(each, list)])
+    lows, highs = np.transpose(found)
+    assert (highs - lows >= (highs - lows)[:, :1] - 1e-9).all()
+    assert ((np.diff(lows) <= 0) & (np.diff(lows) > -0.03)).all()
+
+
+def test_a_difference_gets_the_paired_t_interval():
+    rng, patients = np.random.default_rng(0), np.repeat(np.arange(12), 50)
+    rights = [rng.random(600) < rng.uniform(low, 1, 12)[patients] for low in (0.7, 0.4)]
+    pair = [Outcomes(0 * patients, 1 - right, np.eye(2)[1 - right], patients) for right in rights]
+    expected = ttest_rel(*(right.reshape(12, 50).mean(axis=1) for right in rights))
+    assert paired_difference(*pair)["interval"] == pytest.approx(
+        expected.confidence_interval(), abs=0.01
+    )
 
 
 def test_a_class_that_one_patient_shows_has_no_interval():
@@ -109,11 +137,21 @@ def test_a_class_that_one_patient_shows_has_no_interval():
     assert recalls["b"] is None
 
 
-def test_intervals_over_six_patients_hold_the_truth_nearly_as_often_as_they_claim():
+@pytest.mark.parametrize("n_patients", [6, 18])
+@pytest.mark.parametrize(
+    ("draw", "truth"),
+    [
+        (lambda rng, n: rng.beta(1.6, 0.4, n), 0.8),
+        (lambda rng, n: np.where(rng.random(n) < 0.1, 0.1, 0.99), 0.901),
+    ],
+    ids=["unlike patients", "one in ten fails outright"],
+)
+def test_intervals_hold_the_truth_as_often_as_they_claim(draw, truth, n_patients):
     rng, n_held = np.random.default_rng(0), 0
+    patients = np.repeat(np.arange(n_patients), 30)
     for _ in range(300):
-        right = rng.binomial(50, rng.beta(8, 2, 6)) / 50
-        resamples = rng.multinomial(6, np.ones(6) / 6, 1000) @ right / 6
-        low, high = share_interval(np.append(right.mean(), resamples), 6)
-        n_held += low <= 0.8 <= high
-    assert 0.91 <= n_held / 300 <= 0.98
+        predicted = (patients + (rng.random(len(patients)) > draw(rng, n_patients)[patients])) % 2
+        outcomes = Outcomes(patients % 2, predicted, np.eye(2)[predicted], patients)
+        low, high = balanced_accuracy(outcomes).interval()
+        n_held += low <= truth <= high
+    assert 0.93 <= n_held / 300 < 1

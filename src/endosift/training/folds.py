@@ -84,7 +84,7 @@ def _dealt(labels: Array, patients: Array, n_folds: int | None, seed: int) -> Fo
         counts = ", ".join(f"'{name}' {n}" for name, n in _patients_by_class(labels, patients))
         raise InputError(
             f"{n_folds} folds cannot be made from {n_patients} patients ({counts}). "
-            f"Give --folds from 2 to {n_patients}."
+            f"Set `n_folds` from 2 to {n_patients}."
         )
     return Folds(_by_name(deal_patients(labels, patients, n_folds, seed)), f"into {n_folds} folds")
 
@@ -105,13 +105,13 @@ def _checked_column(column: Array, patients: Array) -> Array:
     if (column == "").any():
         raise InputError(
             f"patient {patients[column == ''][0]} has rows with no fold. "
-            "Fill the fold column, or give --split patients."
+            "Fill the fold column, or set `split` to patients."
         )
     fold_of: dict[str, str] = {}
     for patient, fold in zip(patients, column, strict=True):
         if fold_of.setdefault(patient, fold) != fold:
             raise InputError(
                 f"the fold column splits patient {patient} between folds {fold_of[patient]} and "
-                f"{fold}. Give each patient one fold, or give --split patients."
+                f"{fold}. Give each patient one fold, or set `split` to patients."
             )
     return column

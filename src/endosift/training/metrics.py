@@ -1,22 +1,30 @@
 """Figures of merit, each with an interval from resampling whole patients."""
 
-import warnings
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.optimize import brentq
+from scipy.special import betainc, stdtrit
 
-from endosift._types import Array
+from endosift._types import Array, Mask
 
-N_RESAMPLES = 1000
+N_RESAMPLES = 2000
+
 _TAIL = 0.025
+# Half a patient, as in Jeffreys' interval for a proportion.
+_UNSEEN_PATIENTS = 0.5
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Predictions beside the truth. Classes are indices into the columns of `probabilities`."""
+    """Predictions beside the truth. Classes are indices into the columns of `probabilities`.
+
+    The probabilities are NaN where a classifier gives none.
+    """
 
     truth: Array
     predicted: Array
@@ -28,6 +36,16 @@ class Outcomes:
         """The probability of each predicted class."""
         return self.probabilities[np.arange(len(self)), self.predicted]
 
+    @property
+    def has_probabilities(self) -> bool:
+        return not np.isnan(self.probabilities).any()
+
+    def against(self, label: int) -> "Outcomes":
+        """As two classes: `label` as 0, and all the others as 1."""
+        own = self.probabilities[:, label]
+        truth, predicted = ((each != label).astype(int) for each in (self.truth, self.predicted))
+        return Outcomes(truth, predicted, np.column_stack([own, 1 - own]), self.patients)
+
     def __len__(self) -> int:
         return len(self.truth)
 
@@ -36,92 +54,96 @@ class Outcomes:
         return Outcomes(*(part[keep] for part in parts))
 
 
-def score(outcomes: Outcomes, classes: Sequence[str], positive: str | None) -> dict[str, Any]:
-    """Accuracy, balanced accuracy, recall by class and AUC, with 95% intervals over patients.
+class Resampled(NamedTuple):
+    """A figure on the data itself and then on each resample of its patients.
 
-    With a `positive` class there are also sensitivity, specificity and F1, and the AUC is that
-    class's; else it is the mean over classes. A figure that the data cannot give is None.
+    `shares` says how much of the figure rests on each patient. They sum to 1.
     """
-    draws = resampled(outcomes, classes, positive)
-    recalls = {name: draws.pop(f"recall {name}") for name in classes}
-    groups = {name: outcomes.truth == label for label, name in enumerate(classes)}
-    # A figure about one class rests only on the patients who show that class.
-    among = {"sensitivity": groups[positive], "specificity": ~groups[positive]} if positive else {}
 
-    def bounds(values: Array, keep: Array | None) -> list[float] | None:
-        patients = outcomes.patients if keep is None else outcomes.patients[keep]
-        return share_interval(values, len(np.unique(patients)))
+    values: Array
+    shares: Array
 
-    confusion = np.zeros((len(classes), len(classes)), int)
-    np.add.at(confusion, (outcomes.truth, outcomes.predicted), 1)
-    return {
-        "n": len(outcomes),
-        **{name: _number(values[0]) for name, values in draws.items()},
-        "recall": {name: _number(values[0]) for name, values in recalls.items()},
-        "intervals": {
-            **{name: bounds(values, among.get(name)) for name, values in draws.items()},
-            "recall": {name: bounds(values, groups[name]) for name, values in recalls.items()},
-        },
-        "confusion": confusion.tolist(),
-    }
+    @property
+    def value(self) -> float | None:
+        return _number(self.values[0])
+
+    @property
+    def n_patients(self) -> float:
+        """Kish's effective number: fewer than there are, if a few patients have most frames."""
+        return float(1 / np.square(self.shares).sum())
+
+    @property
+    def has_interval(self) -> bool:
+        return self.value is not None and bool(np.count_nonzero(self.shares) > 1)
+
+    def interval(self) -> list[float] | None:
+        """The 95% interval of a figure from 0 to 1, or None if it rests on one patient.
+
+        Resampling alone cannot allow for a kind of patient who was not tested, and only repeats a
+        perfect score. So each resample takes in half a patient more, who is wholly wrong for the
+        lower bound and wholly right for the upper.
+        """
+        if not self.has_interval:
+            return None
+        # One in ten of the sorted resamples describes them as well as all would.
+        values = np.sort(self.values[1:])[5::10]
+        low, gap = (_lower_bound(each, self.n_patients) for each in (values, 1 - values))
+        return [low, round(1 - gap, 4)]
 
 
-def paired_difference(ours: Outcomes, theirs: Outcomes, classes: Sequence[str]) -> dict[str, Any]:
-    """The gain in balanced accuracy on the same frames, resampling the same patients for both."""
-    gains = _balanced(_confusions(ours, len(classes))) - _balanced(
-        _confusions(theirs, len(classes))
-    )
-    bounds = interval(gains, len(np.unique(ours.patients)))
-    return {"balanced_accuracy": _number(gains[0]), "interval": bounds}
+def score(outcomes: Outcomes, classes: Sequence[str], positive: str | None) -> dict[str, Any]:
+    """Accuracy, balanced accuracy, AUC, and recall and precision by class, with 95% intervals.
 
-
-def resampled(outcomes: Outcomes, classes: Sequence[str], positive: str | None) -> dict[str, Array]:
-    """Each figure on the data itself, and then on each resample of its patients."""
-    confusions = _confusions(outcomes, len(classes))
-    right, actual = np.einsum("rii->ri", confusions), confusions.sum(axis=2)
-    total = actual.sum(axis=1)
+    With a `positive` class there are also sensitivity, specificity, the predictive values and F1,
+    and the AUC is that class's; else it is the mean over classes. A figure that the data cannot
+    give is None.
+    """
+    patients, truth, predicted = _Patients(outcomes.patients), outcomes.truth, outcomes.predicted
+    right = truth == predicted
     figures = {
-        "accuracy": _ratio(right.sum(axis=1), total),
-        "balanced_accuracy": _balanced(confusions),
-        **{f"recall {name}": _ratio(right[:, n], actual[:, n]) for n, name in enumerate(classes)},
+        "accuracy": patients.mean(right, np.ones(len(right), bool)),
+        "balanced_accuracy": balanced_accuracy(outcomes),
     }
     if positive is None:
-        areas = np.array([_auc(outcomes, label) for label in range(len(classes))])
-        return figures | {"auc": _mean_of_known(areas.T)}
-    label = classes.index(positive)
-    hits, positives, called = right[:, label], actual[:, label], confusions[:, :, label].sum(axis=1)
-    return figures | {
-        "sensitivity": _ratio(hits, positives),
-        "specificity": 1 - _ratio(called - hits, total - positives),
-        "f1": _ratio(2 * hits, positives + called),
-        "auc": _auc(outcomes, label),
+        figures["auc"] = _average([_auc(patients, outcomes, label) for label in np.unique(truth)])
+    else:
+        figures |= _two_way(patients, outcomes, classes.index(positive))
+    recalls = {name: patients.mean(right, truth == n) for n, name in enumerate(classes)}
+    precisions = {
+        name: _no_surer(patients.mean(right, predicted == n), recalls[name])
+        for n, name in enumerate(classes)
+    }
+    by_class = {"recall": recalls, "precision": precisions}
+    confusion = np.bincount(truth * len(classes) + predicted, minlength=len(classes) ** 2)
+    return {
+        "n": len(outcomes),
+        **{name: figure.value for name, figure in figures.items()},
+        **{key: {name: own[name].value for name in own} for key, own in by_class.items()},
+        "intervals": {
+            **{name: figure.interval() for name, figure in figures.items()},
+            **{key: {name: own[name].interval() for name in own} for key, own in by_class.items()},
+        },
+        "confusion": confusion.reshape(len(classes), -1).tolist(),
     }
 
 
-def interval(draws: Array, n_patients: int) -> list[float] | None:
-    """A 95% interval from the resampled values, which follow the data's own in `draws`.
-
-    Resamples of few patients vary too little, so the percentiles move outwards by as much as
-    Student's t asks. One patient gives no interval.
-    """
-    known = draws[1:][~np.isnan(draws[1:])]
-    if n_patients < 2 or not known.size:
-        return None
-    tail = ndtr(stdtrit(n_patients - 1, _TAIL) * (n_patients / (n_patients - 1)) ** 0.5)
-    bounds: list[float] = np.quantile(known, [tail, 1 - tail]).round(4).tolist()
-    return bounds
+def balanced_accuracy(outcomes: Outcomes) -> Resampled:
+    """The mean recall of the classes that occur."""
+    return _average(_recalls(outcomes))
 
 
-def share_interval(draws: Array, n_patients: int) -> list[float] | None:
-    """`interval` for a figure from 0 to 1.
-
-    Resampling a perfect score only repeats it, so that gets Wilson's interval over the patients.
-    """
-    bounds = interval(draws, n_patients)
-    doubt = float(1 / (1 + n_patients / ndtri(_TAIL) ** 2))
-    if bounds == [1, 1]:
-        return [round(1 - doubt, 4), 1.0]
-    return [0.0, round(doubt, 4)] if bounds == [0, 0] else bounds
+def paired_difference(ours: Outcomes, theirs: Outcomes) -> dict[str, Any]:
+    """The gain in balanced accuracy on the same frames, with a paired t interval over patients."""
+    gains = [
+        Resampled(first.values - second.values, first.shares)
+        for first, second in zip(_recalls(ours), _recalls(theirs), strict=True)
+    ]
+    gain, bounds = _average(gains), None
+    if gain.has_interval:
+        error = np.mean([_as_new_cohorts(each) for each in gains], axis=0).std()
+        reach = stdtrit(max(gain.n_patients - 1, 1), 1 - _TAIL) * error
+        bounds = np.clip(gain.values[0] + [-reach, reach], -1, 1).round(4).tolist()
+    return {"balanced_accuracy": gain.value, "interval": bounds}
 
 
 def kappa(first: Array, second: Array) -> float | None:
@@ -130,47 +152,102 @@ def kappa(first: Array, second: Array) -> float | None:
     return _number((np.mean(first == second) - chance) / (1 - chance)) if chance < 1 else None
 
 
-def _patient_weights(patients: Array) -> tuple[Array, Array]:
-    """Each frame's patient, and how often each patient is drawn: once each, then at random."""
-    names, patient_of = np.unique(patients, return_inverse=True)
-    once = np.ones(len(names))
-    n_draws = N_RESAMPLES if len(names) > 1 else 0  # One patient gets no interval.
-    draws = np.random.default_rng(0).multinomial(len(names), once / len(names), n_draws)
-    return patient_of, np.vstack([once, draws])
+class _Patients:
+    """The patients of some frames, and their weights in each resample."""
+
+    def __init__(self, names: Array) -> None:
+        distinct, self._of_frame = np.unique(names, return_inverse=True)
+        self._weights = _weights(len(distinct))
+
+    def mean(self, values: Array, counts: Array) -> Resampled:
+        """The mean over frames, each of which counts so many times; NaN if none counts."""
+        n_patients = self._weights.shape[1]
+        sums, sizes = (
+            np.bincount(self._of_frame, each, n_patients) for each in (values * counts, counts)
+        )
+        if not sizes.any():
+            return Resampled(np.full(len(self._weights), np.nan), sizes)
+        return Resampled(self._weights @ sums / (self._weights @ sizes), sizes / sizes.sum())
 
 
-def _confusions(outcomes: Outcomes, n_classes: int) -> Array:
-    patient_of, weights = _patient_weights(outcomes.patients)
-    counts = np.zeros((weights.shape[1], n_classes, n_classes))
-    np.add.at(counts, (patient_of, outcomes.truth, outcomes.predicted), 1)
-    return np.tensordot(weights, counts, axes=1)
+@lru_cache(maxsize=2)
+def _weights(n_patients: int) -> Array:
+    """Equal weights, and then those of Rubin's Bayesian bootstrap, which never loses a class."""
+    weights = np.random.default_rng(0).exponential(size=(1 + N_RESAMPLES, n_patients))
+    weights[0] = 1
+    return weights
 
 
-def _balanced(confusions: Array) -> Array:
-    return _mean_of_known(_ratio(np.einsum("rii->ri", confusions), confusions.sum(axis=2)))
+def _lower_bound(values: Array, n_patients: float) -> float:
+    """The 2.5th percentile of resamples that a wholly wrong patient dilutes, rounded down.
+
+    The others' share of a resample has a beta distribution, so it need not be drawn.
+    """
+
+    def excess(bound: float) -> float:
+        shares = np.divide(bound, values, out=np.ones(len(values)), where=values > bound)
+        return float(betainc(n_patients, _UNSEEN_PATIENTS, shares).mean() - _TAIL)
+
+    return 0.0 if excess(0) >= 0 else math.floor(1e4 * brentq(excess, 0, 1, xtol=1e-7)) / 1e4
 
 
-def _auc(outcomes: Outcomes, label: int) -> Array:
-    patient_of, weights = _patient_weights(outcomes.patients)
-    scores, rank = np.unique(outcomes.probabilities[:, label], return_inverse=True)
-    slots = 2 * rank + (outcomes.truth == label)
-    wins, pairs = np.zeros((2, len(weights)))
-    for draw, weight in enumerate(weights):
-        others, ours = np.bincount(slots, weight[patient_of], 2 * len(scores)).reshape(-1, 2).T
-        wins[draw], pairs[draw] = ours @ (others.cumsum() - others / 2), ours.sum() * others.sum()
-    return _ratio(wins, pairs)
+def _recalls(outcomes: Outcomes) -> list[Resampled]:
+    patients, truth = _Patients(outcomes.patients), outcomes.truth
+    return [patients.mean(truth == outcomes.predicted, truth == each) for each in np.unique(truth)]
 
 
-def _ratio(part: Array, whole: Array) -> Array:
-    result: Array = np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)
-    return result
+def _as_new_cohorts(figure: Resampled) -> Array:
+    """How far the resamples stray, widened to how far new cohorts of as many patients would."""
+    n = max(figure.n_patients, 2)
+    strays: Array = (figure.values[1:] - figure.values[0]) * np.sqrt((n + 1) / (n - 1))
+    return strays
 
 
-def _mean_of_known(values: Array) -> Array:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Mean of empty slice")
-        result: Array = np.nanmean(values, axis=1)
-    return result
+def _two_way(patients: _Patients, outcomes: Outcomes, label: int) -> dict[str, Resampled]:
+    actual: Mask = outcomes.truth == label
+    called: Mask = outcomes.predicted == label
+    agree = actual == called
+    sensitivity, specificity = patients.mean(agree, actual), patients.mean(agree, ~actual)
+    return {
+        "sensitivity": sensitivity,
+        "specificity": specificity,
+        "ppv": _no_surer(patients.mean(agree, called), sensitivity),
+        "npv": _no_surer(patients.mean(agree, ~called), specificity),
+        "f1": _no_surer(patients.mean(agree, actual.astype(int) + called), sensitivity),
+        "auc": _auc(patients, outcomes, label),
+    }
+
+
+def _no_surer(figure: Resampled, recall: Resampled) -> Resampled:
+    """False calls spread a figure over more patients, which must not narrow its interval."""
+    fewest = max(figure.shares, recall.shares, key=lambda shares: float(shares @ shares))
+    return figure._replace(shares=fewest)
+
+
+def _auc(patients: _Patients, outcomes: Outcomes, label: int) -> Resampled:
+    """The mean of DeLong's placements: the share of the other side that each frame beats.
+
+    Resampling them, in place of ranking each resample anew, is right to first order.
+    """
+    scores, actual = outcomes.probabilities[:, label], outcomes.truth == label
+    placements = np.full(len(scores), np.nan)
+    if outcomes.has_probabilities and 0 < actual.sum() < len(actual):
+        placements[actual] = _share_below(scores[actual], scores[~actual])
+        placements[~actual] = 1 - _share_below(scores[~actual], scores[actual])
+    values, shares = _average([patients.mean(placements, side) for side in (actual, ~actual)])
+    return Resampled(np.clip(2 * values - values[0], 0, 1), shares)
+
+
+def _share_below(values: Array, others: Array) -> Array:
+    """The share of `others` that is below each value, with a tie as a half."""
+    others = np.sort(others)
+    counts = np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")
+    return counts / (2 * len(others))
+
+
+def _average(figures: Sequence[Resampled]) -> Resampled:
+    values, shares = zip(*figures, strict=True)
+    return Resampled(np.mean(values, axis=0), np.mean(shares, axis=0))
 
 
 def _number(value: float) -> float | None:

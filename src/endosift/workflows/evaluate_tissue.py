@@ -46,7 +46,7 @@ def evaluate_tissue(
         outcomes[method] = voted = held_out.voted(voting)
         metrics[method] = score_tissue(held_out, voted, voting, positive) | {
             "seconds_per_frame": round(float(np.median([frames.seconds[e] for e in own])), 6),
-            "difference": paired_difference(voted, next(iter(outcomes.values())), classes),
+            "difference": paired_difference(voted, next(iter(outcomes.values()))),
             **run.facts,
         }
         predictions += run.prediction_rows(method, held_out.examples, _columns(held_out, voted))

@@ -72,7 +72,7 @@ def evaluate_triage(
             **shared,
             "method": method,
             "classifier": model.recipe.classifier_name,
-            "difference": paired_difference(own, next(iter(outcomes.values())), QUALITIES),
+            "difference": paired_difference(own, next(iter(outcomes.values()))),
         }
         columns = {"fold": folds, "predicted": np.array(QUALITIES)[own.predicted]}
         columns |= {f"{stage}_score": scores[:, n].round(4) for n, stage in enumerate(STAGES)}

@@ -13,13 +13,15 @@ from endosift._jit import read_only
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.geometry.calibration import Response, grey_image, locate_cores, measure_cores
+from endosift.geometry.drift import Drift, DriftFollower
 from endosift.geometry.grid import Grid
 from endosift.geometry.mesh import Mesh
-from endosift.geometry.sampling import Sampler
+from endosift.geometry.sampling import Sampler, native
 from endosift.geometry.sectors import Sectors, divide_rings
 from endosift.io.container import load_container, save_container
 
 LARGEST_GRID = 8192
+_MOST_LOST = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,27 @@ class _Camera:
     shape: tuple[int, int]
     window: int
     level: float
+
+
+class _Reader:
+    """Reads and corrects a calibrated bundle's cores at one drift."""
+
+    def __init__(self, centres: Array, response: Response, drift: Drift) -> None:
+        self.drift, self._response = drift, response
+        moves = drift.at(centres @ (1, 1j))
+        places = centres + np.column_stack([moves.real, moves.imag])
+        self._dark, self._gain = response.dark, response.gain
+        if any(drift):
+            read, gain = _stand_ins(places, response.shape), _moved_gain(centres, places, response)
+            places, self._dark, self._gain = places[read], self._dark[read], gain[read]
+        self._sampler = Sampler(places, response.shape, response.window)
+
+    def __call__(self, raw: Array) -> Array:
+        values = self._sampler(raw)
+        _check_scale(raw, values, self._response)
+        values -= self._dark
+        values *= self._gain
+        return values
 
 
 class Bundle:
@@ -51,7 +74,8 @@ class Bundle:
     def __init__(self, centres: Array, response: Response | None = None) -> None:
         self.centres = _check_centres(centres)
         self.response = response
-        self._sampler = Sampler(self.centres, response.shape, response.window) if response else None
+        self._reader = _Reader(self.centres, response, Drift()) if response else None
+        self._sampler: Sampler | None = None
         self._grids: dict[int, Grid] = {}
         self._sectors: dict[int, Sectors] = {}
 
@@ -149,26 +173,36 @@ class Bundle:
             digest.update(np.array([response.dark, response.gain], "<f4").tobytes())
         return digest.hexdigest()
 
-    def sample(self, raw: Array) -> Array:
+    def sample(self, raw: Array, *, follow_drift: bool = True) -> Array:
         """Read each core from a raw frame, corrected for its dark level and gain.
+
+        A bundle that was calibrated from a flat field finds its cores again if they have moved on
+        the sensor. A frame that shows no cores is read where they were last seen.
 
         Parameters
         ----------
         raw : (height, width) array
             Of any type and layout, on the intensity scale of the flat field.
+        follow_drift : bool
+            If false, read at the calibrated centres without checking that the cores are there.
 
         Returns
         -------
         (n,) float32 array
+
+        Raises
+        ------
+        InputError
+            If the frame has another size or depth than the flat field, or another probe's cores.
         """
-        raw = np.asarray(raw)
-        values = self._sampler_for(raw)(raw)
+        raw = self._checked(raw)
+        if self.response:
+            drift = self._follower.follow(native(raw)) if follow_drift else Drift()
+            values = self._reader_at(drift, self.response)(raw)
+        else:
+            values = self._sampler_for(raw.shape)(raw)
         if raw.dtype.kind == "f" and not np.isfinite(values).all():
             raise InputError("the raw frame holds NaN or infinity at a core. Replace those pixels.")
-        if self.response:
-            _check_scale(raw, values, self.response)
-            values -= self.response.dark
-            values *= self.response.gain
         return values
 
     def reconstruct(self, values: Array, size: int = 512) -> Array:
@@ -218,7 +252,12 @@ class Bundle:
             )
         return values
 
-    def _sampler_for(self, raw: Array) -> Sampler:
+    @cached_property
+    def _follower(self) -> DriftFollower:
+        return DriftFollower(self.centres, self.pitch)
+
+    def _checked(self, raw: Array) -> Array:
+        raw = np.asarray(raw)
         if raw.ndim != 2 or raw.dtype.kind not in "biuf":
             raise InputError(f"a raw frame is a 2-D array of numbers, not {raw.dtype} {raw.shape}.")
         if self.shape and raw.shape != self.shape:
@@ -226,10 +265,48 @@ class Bundle:
                 f"the frame is {_size(raw.shape)}, but the bundle was calibrated on "
                 f"{_size(self.shape)}. Calibrate with this recording's flat field."
             )
+        return raw
+
+    def _reader_at(self, drift: Drift, response: Response) -> _Reader:
+        reader = self._reader
+        if reader is None or reader.drift != drift:
+            self._reader = reader = _Reader(self.centres, response, drift)
+        return reader
+
+    def _sampler_for(self, shape: tuple[int, ...]) -> Sampler:
         sampler = self._sampler
-        if sampler is None or sampler.shape != raw.shape:
-            self._sampler = sampler = Sampler(self.centres, raw.shape)
+        if sampler is None or sampler.shape != shape:
+            self._sampler = sampler = Sampler(self.centres, shape)
         return sampler
+
+
+def _moved_gain(centres: Array, places: Array, response: Response) -> Array:
+    """The gains of cores that now lie otherwise among the pixels.
+
+    A spot between pixels reads dimmer than one on a pixel, and the flat field's gains make up for
+    that. So they show how much, on average.
+    """
+    fractions = (np.stack([centres, places]) - (response.window - 1) / 2) % 1
+    then, now = (fractions * (1 - fractions)).sum(axis=2)
+    spread = then - then.mean()
+    slope = spread @ np.log(np.maximum(response.gain, 1e-6)) / (spread @ spread + 1e-9)
+    return np.asarray(response.gain * np.exp(slope * (now - then)), np.float32)
+
+
+def _stand_ins(places: Array, shape: tuple[int, int]) -> Array:
+    """For each core, itself or, if it has left the sensor, the nearest one that has not."""
+    lost = ((places < -0.5) | (places > np.subtract(shape[::-1], 0.5))).any(axis=1)
+    if lost.mean() > _MOST_LOST:
+        raise InputError(
+            f"the bundle has moved so far that {lost.mean():.0%} of its cores are off the sensor. "
+            "Calibrate with a new flat field."
+        )
+    cores = np.arange(len(places))
+    if lost.any():
+        from scipy.spatial import KDTree
+
+        cores[lost] = cores[~lost][KDTree(places[~lost]).query(places[lost])[1]]
+    return cores
 
 
 def _size(shape: tuple[int, ...]) -> str:

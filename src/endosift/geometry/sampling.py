@@ -10,6 +10,11 @@ LARGEST_WINDOW = 8
 _NATIVE = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 
+def native(frame: Array) -> Array:
+    """The frame as contiguous uint8, uint16 or float32, copied only if it is none of those."""
+    return np.ascontiguousarray(frame, frame.dtype if frame.dtype in _NATIVE else np.float32)
+
+
 class Sampler:
     """Takes the mean of a small square around each centre, in frames of one shape.
 
@@ -41,8 +46,7 @@ class Sampler:
 
     def __call__(self, frame: Array) -> Array:
         """Sample a 2-D frame of the right shape, of any depth and layout, as float32."""
-        dtype = frame.dtype if frame.dtype in _NATIVE else np.float32
-        pixels = read_only(np.ascontiguousarray(frame, dtype).ravel())
+        pixels = read_only(native(frame).ravel())
         values = np.zeros(len(self._starts), np.float32)
         for tap in self._taps:
             upper = pixels[tap:]

@@ -74,8 +74,8 @@ def test_the_package_is_light_and_its_modules_never_hide_its_functions():
 import sys, inspect
 from endosift import coding, features
 assert "numba" not in sys.modules
-import endosift.features.lbp, endosift.features.local
-from endosift.features.glcm import MEASURES
+import endosift.features.binary_patterns, endosift.features.local
+from endosift.features.cooccurrence import MEASURES
 assert all(map(inspect.isfunction, [features.lbp, features.glcm, features.hog, features.entropy]))
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

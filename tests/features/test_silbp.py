@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial import Delaunay
 
 from endosift.errors import InputError
-from endosift.features.silbp import silbp
+from endosift.features.core_patterns import silbp
 from endosift.geometry.bundle import Bundle
 from endosift.io.readers import open_recording
 

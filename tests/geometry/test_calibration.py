@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from endosift.errors import InputError
-from endosift.features.silbp import silbp
+from endosift.features.core_patterns import silbp
 from endosift.geometry.bundle import Bundle
 from endosift.geometry.gaps import dead_cores
 from endosift.io.readers import open_recording

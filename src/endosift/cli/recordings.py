@@ -124,7 +124,11 @@ def export(recording: Path, results: Path, output: Path, **options: Any) -> None
 @shared.stills
 @shared.read_options
 def features(inputs: tuple[str, ...], output: Path, descriptor: str | None, **options: Any) -> None:
-    """Write a descriptor, or a tissue model's features, for every frame."""
+    """Write a descriptor, or a tissue model's features, for every frame.
+
+    Give a label table in place of recordings to get its labelled frames, each with its label,
+    patient and quality.
+    """
     if (descriptor is None) == (options["tissue_model"] is None):
         raise click.UsageError("Give either --descriptor or --tissue-model.")
     from endosift.models.loading import as_tissue_model
@@ -132,7 +136,7 @@ def features(inputs: tuple[str, ...], output: Path, descriptor: str | None, **op
     from endosift.workflows.feature_table import write_features
 
     with showing_progress() as progress:
-        write_features(
+        warnings = write_features(
             inputs,
             output,
             as_tissue_model(options["tissue_model"]) or str(descriptor).lower(),
@@ -141,6 +145,8 @@ def features(inputs: tuple[str, ...], output: Path, descriptor: str | None, **op
             force=options["force"],
             progress=progress,
         )
+    for warning in warnings:
+        note(f"Warning: {warning}")
     say(f"Wrote {output}")
 
 

@@ -114,3 +114,6 @@ def _open_file(path: Path, hints: Hints = _NO_HINTS) -> Recording:
         raise InputError(
             f"{path}: is not a recording that endosift can read. Use one of: {formats}."
         ) from None
+
+
+open = open_recording  # As `endosift.open`.

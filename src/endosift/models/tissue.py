@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 import numpy as np
@@ -12,15 +13,29 @@ import numpy as np
 from endosift import features
 from endosift._types import Array
 from endosift.errors import InputError
-from endosift.geometry.finding import find_field
-from endosift.geometry.view import View, checked_frame
+from endosift.geometry.cores import check_reconstructed
+from endosift.geometry.finding import find_field, is_lit
+from endosift.geometry.view import View, checked_frame, view_of
 from endosift.io.container import Container, save_container
+from endosift.io.recording import Frame, positive
 from endosift.models.classifiers import Classifier, load_classifier
 from endosift.models.evidence import Atlas, Evidence, region_map
+from endosift.models.loading import as_bundle
 from endosift.models.novelty import Novelty
-from endosift.models.scale import Scale
+from endosift.models.scale import Scale, check_contrast
 from endosift.models.tissue_encoders import ENCODERS, Encoder
 from endosift.models.tissue_recipes import TissueRecipe
+
+if TYPE_CHECKING:
+    from endosift.geometry.bundle import Bundle
+
+
+class _InField(Protocol):
+    @property
+    def view(self) -> View: ...
+
+
+FrameLike: TypeAlias = View | _InField | Frame | Array
 
 
 class Prediction(NamedTuple):
@@ -75,17 +90,102 @@ class TissueModel:
     def prunes(self, view: View) -> bool:
         return self.least_entropy is not None and frame_entropy(view) < self.least_entropy
 
-    def predict(self, frame: View | Array) -> Prediction:
-        """Classify one frame: a `View`, or a 2-D array whose field is found as for a still."""
-        view = _as_view(frame)
+    def embed(
+        self,
+        frame: FrameLike,
+        *,
+        pixel_size: float | None = None,
+        bundle: Bundle | str | PathLike[str] | None = None,
+    ) -> Array:
+        """Compute the features that the classifier sees in one frame.
+
+        Parameters
+        ----------
+        frame : KeptFrame or (height, width) array
+            A frame from `endosift.frames`, or an image, whose field is found as for a still.
+        pixel_size : float, optional
+            Micrometres per pixel of an array.
+        bundle : Bundle or path, optional
+            The calibration of an array that shows the fibre's cores.
+
+        Returns
+        -------
+        (n_features,) float32 array
+
+        Raises
+        ------
+        InputError
+            If the frame is blank, raw with no `bundle`, or cannot be brought to the model's scale.
+        """
+        return self.encoder(self._view(frame, pixel_size, bundle))
+
+    def predict(
+        self,
+        frame: FrameLike,
+        *,
+        pixel_size: float | None = None,
+        bundle: Bundle | str | PathLike[str] | None = None,
+    ) -> Prediction:
+        """Classify one frame on its own, with no triage and no vote.
+
+        Parameters
+        ----------
+        frame : KeptFrame or (height, width) array
+            A frame from `endosift.frames`, or an image, whose field is found as for a still.
+        pixel_size : float, optional
+            Micrometres per pixel of an array.
+        bundle : Bundle or path, optional
+            The calibration of an array that shows the fibre's cores.
+
+        Returns
+        -------
+        probabilities : (n_classes,) array
+            In the order of `classes`.
+        is_novel : bool
+            Whether the frame is unlike those that the model was trained on.
+
+        Raises
+        ------
+        InputError
+            If the frame is blank, raw with no `bundle`, or cannot be brought to the model's scale.
+        """
+        view = self._view(frame, pixel_size, bundle)
         vector = self.encoder(view)
         probabilities = self.classifier.probabilities(vector)
         is_novel = self.scale.is_guessed(view) or bool(self.novelty.is_novel(vector))
         return Prediction(probabilities, is_novel)
 
-    def evidence(self, frame: View | Array, tissue: str | None = None) -> Evidence:
-        """The grounds for calling a frame `tissue`, by default its most probable class."""
-        view = self.encoder.framed(_as_view(frame))
+    def evidence(
+        self,
+        frame: FrameLike,
+        tissue: str | None = None,
+        *,
+        pixel_size: float | None = None,
+        bundle: Bundle | str | PathLike[str] | None = None,
+    ) -> Evidence:
+        """Show what the model responds to in one frame. That need not be where disease is.
+
+        Parameters
+        ----------
+        frame : KeptFrame or (height, width) array
+            A frame from `endosift.frames`, or an image, whose field is found as for a still.
+        tissue : str, optional
+            The class to explain. By default it is the most probable one.
+        pixel_size : float, optional
+            Micrometres per pixel of an array.
+        bundle : Bundle or path, optional
+            The calibration of an array that shows the fibre's cores.
+
+        Returns
+        -------
+        tissue : str
+        map : (5, 5) array
+            From -1 to 1: how far the class's score falls when each region is masked out. SILBP on
+            true cores has no regions, and gives a single 0.
+        similar : list of (label, similarity, picture)
+            The most similar training frames, if the model has an atlas.
+        """
+        view = self.encoder.framed(self._view(frame, pixel_size, bundle))
         encode = self.encoder.encoder_of_parts(view)
         vector = encode(view)
         label = int(self.classifier.probabilities(vector).argmax())
@@ -105,6 +205,14 @@ class TissueModel:
         return Evidence(self.classes[label], regions, similar)
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the model to a file, which `endosift.load_model` reads.
+
+        Parameters
+        ----------
+        path : path
+        force : bool
+            Replace a file that is already there.
+        """
         learned = _Learned(self.classes, self.least_confidence, self.least_entropy)
         meta = {
             "recipe": self.recipe,
@@ -120,6 +228,23 @@ class TissueModel:
             **(self.atlas.arrays() if self.atlas else {}),
         }
         save_container(Path(path), "tissue", msgspec.to_builtins(meta), arrays, force=force)
+
+    def _view(
+        self,
+        frame: FrameLike,
+        pixel_size: float | None,
+        bundle: Bundle | str | PathLike[str] | None,
+    ) -> View:
+        view = frame if isinstance(frame, View) else getattr(frame, "view", None)
+        if not isinstance(view, View):
+            image = frame.pixels if isinstance(frame, Frame) else np.asarray(frame)
+            view = _still_view(image, pixel_size, as_bundle(bundle))
+        elif pixel_size is not None or bundle is not None:
+            raise InputError(
+                "this frame is already in its field. Give `settings` where it is read."
+            )
+        check_contrast(view.recording_limits, self)
+        return view
 
     @classmethod
     def from_container(cls, container: Container) -> TissueModel:
@@ -151,8 +276,12 @@ def frame_entropy(view: View) -> float:
     return float(features.entropy(view.stretched, mask=view.mask))
 
 
-def _as_view(frame: View | Array) -> View:
-    if isinstance(frame, View):
-        return frame
-    pixels = checked_frame(frame)
-    return View(pixels, find_field([pixels]))
+def _still_view(image: Array, pixel_size: float | None, bundle: Bundle | None) -> View:
+    pixels = checked_frame(image)
+    if pixel_size is not None and positive(pixel_size) is None:
+        raise InputError(f"`pixel_size` must be a number above 0, not {pixel_size!r}.")
+    if not is_lit(pixels):
+        raise InputError("the frame is blank, so it has no tissue to name.")
+    if bundle is None:
+        check_reconstructed(pixels.astype(np.float32))
+    return view_of(pixels, bundle or find_field([pixels]), pixel_size)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -17,7 +17,7 @@ from endosift.features.jets import N_LINKS, N_STATISTICS, jet_statistics
 from endosift.geometry.field import resize
 from endosift.geometry.view import View
 from endosift.models.classifiers import ClassifierName
-from endosift.models.scale import Scale, framed
+from endosift.models.scale import Geometry, Scale, framed
 from endosift.models.textures import TEXTURES, Texture
 from endosift.models.tissue_recipes import CODING_METHODS, TissueRecipe
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from endosift.coding.codebook import Codebook
     from endosift.coding.settings import CoderSettings
     from endosift.io.container import Container
+
+_LARGEST_DIAMETER = 200.0
 
 
 class Part(NamedTuple):
@@ -38,14 +40,13 @@ class Part(NamedTuple):
 class Encoder:
     """A method's features at one scale. Its class attributes are the method's defaults.
 
-    Training fields larger than `diameter` are shrunk to it. `novel_share` of new patients' frames
-    may be taken for novel: the more, the fewer foreign frames pass. The last `n_unwatched` features
-    play no part in that. A model stores the `version`: features that differ in any way are another
-    version, and the older one stays for the models that name it.
+    `novel_share` of new patients' frames may be taken for novel: the more, the fewer foreign frames
+    pass. The last `n_unwatched` features play no part in that. A model stores the `version`:
+    features that differ in any way are another version, and the older one stays for the models
+    that name it.
     """
 
     version: ClassVar[int] = 1
-    diameter: ClassVar[float | None] = None
     classifier: ClassVar[ClassifierName] = "svm"
     standardise: ClassVar[bool] = True
     novel_share: ClassVar[float] = 0.08
@@ -79,6 +80,11 @@ class Encoder:
         return {"versions": {self.recipe.method: self.version}}
 
     @classmethod
+    def fit_scale(cls, recipe: TissueRecipe, geometries: Sequence[Geometry]) -> Scale:
+        """The scale to work at, for training frames like these."""
+        return Scale.fit(geometries, recipe.diameter)
+
+    @classmethod
     def create(cls, recipe: TissueRecipe, scale: Scale) -> Self:
         """An encoder for training."""
         return cls(recipe, scale)
@@ -95,7 +101,6 @@ class ImageEncoder(Encoder):
     Each of its `parts` gets a discriminant of its own.
     """
 
-    diameter = 200.0
     classifier = "lda"
     parts: ClassVar[tuple[Part, ...]]
 
@@ -113,6 +118,12 @@ class ImageEncoder(Encoder):
 
     def describe(self, image: Array, mask: Mask) -> Array:
         raise NotImplementedError
+
+    @classmethod
+    def fit_scale(cls, recipe: TissueRecipe, geometries: Sequence[Geometry]) -> Scale:
+        diameter = recipe.diameter or min(_LARGEST_DIAMETER, Scale.fit(geometries).diameter)
+        # The pitch is of no use here, and folds that differ only in it can share features.
+        return replace(Scale.fit(geometries, diameter), pitch=1.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,19 +8,18 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from endosift.errors import naming
 from endosift.geometry.view import Limits, View
 from endosift.io.readers import open_recording
 from endosift.io.recording import Frame, Recording
-from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
+from endosift.models.loading import as_bundle
 from endosift.models.scale import needs_limits
 from endosift.pipeline.analyzer import Analyzer
 from endosift.pipeline.field import FieldStage
-from endosift.pipeline.results import FrameResult, Results
+from endosift.pipeline.results import FrameResult
 from endosift.pipeline.sequence import check_sequence
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.stages import Break
@@ -40,6 +39,14 @@ class ReadOptions:
     settings: Settings = field(default_factory=Settings)
     bundle: Bundle | None = None
 
+    @classmethod
+    def given(
+        cls, settings: Settings | None, stills: bool, bundle: Bundle | str | PathLike[str] | None
+    ) -> ReadOptions:
+        """From the three arguments by which every job of the Python interface takes them."""
+        settings = settings or Settings()
+        return cls(replace(settings, stills=stills or settings.stills), as_bundle(bundle))
+
     def open(self, path: Path) -> Recording:
         given = self.settings
         return open_recording(path, fps=given.fps, pixel_size=given.pixel_size, width=given.width)
@@ -54,14 +61,18 @@ class ReadOptions:
         """
         if recording.path.is_dir() and not self.settings.stills:
             check_sequence(recording, FieldStage(self.settings, self.bundle))
-        return self.at_pixel_size(pixel_size or recording.pixel_size)
+        return self.at_pixel_size(pixel_size or recording.pixel_size or self.settings.pixel_size)
 
     def at_pixel_size(self, pixel_size: float | None) -> ReadOptions:
         return replace(self, settings=replace(self.settings, pixel_size=pixel_size))
 
-    def in_field(self, frames: Iterable[Frame]) -> Iterator[tuple[FrameResult, View | None]]:
+    def in_field(
+        self, frames: Iterable[Frame], limits: Limits | None = None
+    ) -> Iterator[tuple[FrameResult, View | None]]:
         """Each frame as it leaves the field and repeat stages, for jobs that need no verdict."""
-        analyzer = Analyzer(triage_model=None, bundle=self.bundle, settings=self.settings)
+        analyzer = Analyzer(
+            triage_model=None, bundle=self.bundle, settings=self.settings, limits=limits
+        )
         for item in analyzer.prepare(frames):
             if not isinstance(item, Break):
                 yield item
@@ -72,7 +83,7 @@ class ReadOptions:
         """The distinct frames within their field."""
         return (view for row, view in self.in_field(frames) if view and row.repeat_of is None)
 
-    def limits(self, recording: Recording) -> Limits:
+    def limits(self, recording: Iterable[Frame]) -> Limits:
         """The 0.5 and 99.5 percentiles within the field, over the whole recording."""
         quantiles = [
             view.levels[np.linspace(0, view.levels.size - 1, 400).astype(int)]
@@ -97,18 +108,23 @@ class Analysis:
         *,
         shares_contrast: bool = False,
     ) -> Analyzer:
-        """An engine for one recording.
+        """An engine for one recording, at `pixel_size` or else at the one that it states."""
+        analysis = replace(self, read_options=self.read_options.of(recording, pixel_size))
+        return analysis.analyzer_of(recording, shares_contrast=shares_contrast)
+
+    def analyzer_of(self, frames: Iterable[Frame], *, shares_contrast: bool = False) -> Analyzer:
+        """An engine for frames that can be read more than once.
 
         `shares_contrast` measures the recording's contrast map even if neither model needs it.
         """
-        read_options = self.read_options.of(recording, pixel_size)
+        read_options = self.read_options
         shares_contrast |= needs_limits(self.tissue_model, self.triage_model)
         return Analyzer(
             self.tissue_model,
             triage_model=self.triage_model,
             bundle=read_options.bundle,
             settings=read_options.settings,
-            limits=read_options.limits(recording) if shares_contrast else None,
+            limits=read_options.limits(frames) if shares_contrast else None,
         )
 
 
@@ -120,28 +136,3 @@ def read_ahead(frames: Iterable[Frame]) -> Iterator[Frame]:
         while batch := pending.result():
             pending = pool.submit(list, islice(source, _READ_AHEAD))
             yield from batch
-
-
-def analyze(
-    path: str | PathLike[str],
-    tissue_model: TissueModel | str | PathLike[str] | None = None,
-    *,
-    triage_model: TriageModel | Literal["builtin"] | str | PathLike[str] | None = "builtin",
-    bundle: Bundle | str | PathLike[str] | None = None,
-    settings: Settings | None = None,
-    stills: bool = False,
-) -> Results:
-    """Analyse one recording, and return the rows of `frames.csv` without writing anything.
-
-    The parameters are those of `Analyzer`; `stills` is short for `Settings(stills=True)`.
-    """
-    settings = settings or Settings()
-    read_options = ReadOptions(
-        replace(settings, stills=stills or settings.stills), as_bundle(bundle)
-    )
-    analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), read_options)
-    with naming(Path(path)), read_options.open(Path(path)) as recording:
-        analyzer = analysis.analyzer(recording)
-        results = Results(result for result, _ in analyzer.run(read_ahead(recording)))
-    results.classes = analyzer.classes
-    return results

@@ -1,9 +1,12 @@
 """The verdict on a frame, and the rows of `frames.csv`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
+from endosift._wording import counted
 from endosift.errors import MissingExtraError
 
 QUALITIES = ("informative", "noise", "motion")
@@ -17,7 +20,38 @@ _AFTER = ("uncertain", "corrected")
 
 @dataclass(slots=True)
 class FrameResult:
-    """One row of `frames.csv`. Columns read as attributes or by name: `result["p_tumour"]`."""
+    """The verdict on one frame: a row of ``frames.csv``.
+
+    Columns read as attributes or by name, as in ``result["p_tumour"]``.
+
+    Attributes
+    ----------
+    frame : int
+        The position in the recording, from 0.
+    time : float or None
+        In seconds.
+    file : str or None
+        The image's name, in a folder of images.
+    repeat_of : int or None
+        The frame that this one repeats, whose verdict it carries.
+    quality : {"informative", "noise", "motion", "dropped"}
+    reason : str or None
+        Why the frame was rejected.
+    noise_score, motion_score : float or None
+        From 0 to 1. A frame is rejected from 0.5.
+    review : bool
+        Triage is unsure of this frame.
+    tissue : str or None
+        The class after voting, for an informative frame.
+    confidence : float or None
+        The probability of `tissue`.
+    probabilities : dict
+        By class: the mean of the frames that voted.
+    uncertain : bool or None
+        The tissue model would rather abstain.
+    corrected : bool
+        A label set `quality` or `tissue`.
+    """
 
     frame: int
     time: float | None = None
@@ -35,7 +69,17 @@ class FrameResult:
     corrected: bool = False
 
     def row(self, classes: Sequence[str] = ()) -> dict[str, Any]:
-        """The columns by name, rounded as written; `classes` get a column even if it is empty."""
+        """Give the columns by name, rounded as they are written.
+
+        Parameters
+        ----------
+        classes : sequence of str, optional
+            Classes that get a ``p_CLASS`` column even where it is empty.
+
+        Returns
+        -------
+        dict
+        """
         row = {name: getattr(self, name) for name in _BEFORE}
         row |= {f"p_{name}": self.probabilities.get(name) for name in classes or self.probabilities}
         row |= {name: getattr(self, name) for name in _AFTER}
@@ -49,22 +93,49 @@ class FrameResult:
 
 
 class Results(list[FrameResult]):
-    """The results of every frame of a recording, in order."""
+    """A list of the `FrameResult` of every frame of a recording, in order.
+
+    Attributes
+    ----------
+    classes : sequence of str
+        The tissue model's classes.
+    """
 
     classes: Sequence[str] = ()
 
     def rows(self) -> list[Mapping[str, Any]]:
-        """The rows of `frames.csv`."""
+        """Give the rows of ``frames.csv``.
+
+        Returns
+        -------
+        list of dict
+        """
         return [result.row(self.classes) for result in self]
 
     def to_pandas(self) -> Any:
-        """The rows as a DataFrame. Needs the `pandas` extra."""
+        """Give the rows of ``frames.csv`` as a data frame. This needs the ``pandas`` extra.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         try:
             import pandas
         except ImportError:
             raise MissingExtraError("pandas") from None
         table = pandas.DataFrame(self.rows(), columns=columns(self.classes))
         return table.astype({"repeat_of": "Int64", "uncertain": "boolean"})
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} {name}" for name, count in self._counts().items())
+        return f"<results of {counted(len(self), 'frame')}: {counts}>"
+
+    def _repr_html_(self) -> str:
+        rows = (f"<tr><th>{escape(k)}</th><td>{n}</td></tr>" for k, n in self._counts().items())
+        return f"<table><caption>{counted(len(self), 'frame')}</caption>{''.join(rows)}</table>"
+
+    def _counts(self) -> Counter[str]:
+        return Counter((r.tissue or r.quality) if r.repeat_of is None else "repeats" for r in self)
 
 
 def columns(classes: Sequence[str]) -> list[str]:

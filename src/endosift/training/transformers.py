@@ -19,7 +19,7 @@ from endosift.coding import CoderSettings, encode, encode_and_pool, fit_codebook
 from endosift.coding.codebook import MAX_DESCRIPTORS, as_rows
 from endosift.coding.settings import POOLINGS, check_choice
 from endosift.errors import InputError
-from endosift.features.glcm import MEASURES
+from endosift.features.cooccurrence import MEASURES
 from endosift.features.local import LOCAL_DESCRIPTORS
 
 _FRAME_DESCRIPTORS = {"lbp": features.lbp, "glcm": features.glcm, "entropy": features.entropy}

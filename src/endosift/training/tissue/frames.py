@@ -11,7 +11,7 @@ import numpy as np
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.geometry.view import View
-from endosift.models.scale import Geometry, Scale
+from endosift.models.scale import Scale
 from endosift.models.tissue import frame_entropy
 from endosift.models.tissue_encoders import ENCODERS, CodingEncoder, Encoder, ImageEncoder
 from endosift.models.tissue_recipes import TissueRecipe
@@ -71,7 +71,7 @@ def fit_encoders(
 
     def create(recipe: TissueRecipe, patients: set[str]) -> Encoder:
         geometries = [geometry for own, geometry in survey if own & patients]
-        scale = _scale(recipe, geometries or [survey[0][1]])
+        scale = ENCODERS[recipe.method].fit_scale(recipe, geometries or [survey[0][1]])
         if (recipe, scale) not in made:
             made[recipe, scale] = ENCODERS[recipe.method].create(recipe, scale)
         return made[recipe, scale]
@@ -81,15 +81,6 @@ def fit_encoders(
         [codebooks.supply(create(recipe, patients), patients) for patients in training_patients]
         for recipe in recipes
     ]
-
-
-def _scale(recipe: TissueRecipe, geometries: Sequence[Geometry]) -> Scale:
-    largest = ENCODERS[recipe.method].diameter
-    if largest is None:
-        return Scale.fit(geometries, recipe.diameter)
-    scale = Scale.fit(geometries, recipe.diameter or min(largest, Scale.fit(geometries).diameter))
-    # These encoders have no use for the pitch, and folds that differ only in it can share features.
-    return replace(scale, pitch=1.0)
 
 
 def encode_frames(

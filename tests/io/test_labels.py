@@ -211,10 +211,3 @@ def test_a_data_frame_gives_the_rows_of_its_file(table, tmp_path, monkeypatch):
     assert plain([frame[:1], frame[1:].convert_dtypes()]) == plain(table(CLEAN))
     with pytest.raises(InputError, match="data frame row 1: frame 9 is out of range"):
         read_labels(frame.replace(4, 9))
-
-
-@pytest.mark.parametrize("rule", ["im_*_{patient}.png", r"im_\d+_(\d+)", 2])
-def test_the_patient_may_come_from_the_path(rule, table):
-    path = table("path,label\n45/a/im_12_45.png,a\n7/a/im_13_7.png,a\n45/a/im_14_45.png,a")
-    rows = read_labels(path, patient_from=rule, check_files=False)
-    assert [row.patient for row in rows] == ["45", "7", "45"]

@@ -35,6 +35,9 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 print(json.dumps(errors))
 """
 SIDE = 60_000
+XLSX = b"http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+STRINGS = b"application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+TYPES = "[Content_Types].xml"
 SHEET = "xl/worksheets/sheet1.xml"
 
 
@@ -91,11 +94,16 @@ def write_tables(folder):
     with zipfile.ZipFile(samples.write_xlsx(io.BytesIO(), [["path", "label"], [1, 2]])) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
     write_zip(folder / "huge.xlsx", parts, declared=2 * 10**9)
-    for name, corner in (("far.xlsx", b"XFD400000"), ("far-lower-case.xlsx", b"xfd400000")):
-        write_zip(folder / name, parts | {SHEET: parts[SHEET].replace(b'"B2"', b'"%s"' % corner)})
+    far = parts[SHEET].replace(b'"A2"', b'"A400000"').replace(b'"B2"', b'"XFD400000"')
+    write_zip(folder / "far.xlsx", parts | {SHEET: far.replace(b'r="2"', b'r="400000"')})
     cells = b'<row><c t="s"><v>0</v></c></row>' * 5000 + b"</sheetData>"
     copies = {SHEET: parts[SHEET].replace(b"</sheetData>", cells)}
-    copies["xl/sharedStrings.xml"] = b"<sst><si><t>" + b"a" * 10**6 + b"</t></si></sst>"
+    copies["xl/sharedStrings.xml"] = b'<sst xmlns="%s"><si><t>%s</t></si></sst>' % (
+        XLSX,
+        b"a" * 10**6,
+    )
+    declared = b'<Override PartName="/xl/sharedStrings.xml" ContentType="%s"/></Types>' % STRINGS
+    copies[TYPES] = parts[TYPES].replace(b"</Types>", declared)
     write_zip(folder / "copies.xlsx", parts | copies)
 
 

@@ -80,6 +80,8 @@ class Recording(ABC):
         Frames per second.
     pixel_size : float or None
         Micrometres per pixel.
+    stated_pixel_size : float or None
+        The same, if it is the file's own word and not the user's.
     n_frames : int or None
         A hint for progress bars; `count` is exact.
     warnings : list of str
@@ -109,6 +111,7 @@ class Recording(ABC):
             self._open()
         if self.n_frames == 0:
             raise InputError(f"{path}: holds no whole frame. Copy or export it again.")
+        self.stated_pixel_size = self.pixel_size
         self.fps = self._supply("--fps", self.fps, hints.fps)
         self.pixel_size = self._supply("--pixel-size", self.pixel_size, hints.pixel_size)
 

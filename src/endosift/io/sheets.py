@@ -4,18 +4,21 @@ import csv
 import io
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from xml.etree.ElementTree import iterparse
 
 from endosift.errors import InputError
-from endosift.io.archive import open_archive, read_member
-from endosift.io.files import damaged, read_head, reading
+from endosift.io.archive import open_archive
+from endosift.io.files import read_head, reading
 from endosift.io.limits import MAX_SHEET_CELLS, MAX_TABLE_BYTES, MAX_TABLE_ROWS, MEGABYTE
 
 if TYPE_CHECKING:
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
     from pandas import DataFrame
 
 Rows = Iterator[tuple[int, list[str]]]
@@ -23,11 +26,7 @@ Rows = Iterator[tuple[int, list[str]]]
 _HEADER_WITHIN = 50
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_REFERENCE = re.compile(rb"""\sr\s*=\s*["']([^"']*)""")
-_ROW_TAG = re.compile(rb"<(?:[^\s<>:]*:)?row[\s/>]")
-_CELL_TAG = re.compile(rb"<(?:[^\s<>:]*:)?c[\s/>]")
-_STRING_END = re.compile(rb"</(?:[^\s<>:]*:)?si\s*>")
-_STRING_COUNT = re.compile(rb"""[cC]ount\s*=\s*["']\+?0*\d{8}""")
+_MERGED_CELLS = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}mergeCell"
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,15 @@ class Sheet:
     rows: Rows
 
 
-def read_sheets(path: Path, is_header: Callable[[list[str]], bool]) -> list[Sheet]:
+def read_sheets(
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    on_skipped: Callable[[str], None] = lambda warning: None,
+) -> list[Sheet]:
     """Return the tables in a file: one for text, and one for each visible worksheet with a header.
 
     Title rows are passed over until `is_header` accepts a row. For text, the separator is the one
-    under which it does.
+    under which it does. `on_skipped` is told of each other worksheet that holds anything.
     """
     head = read_head(path)
     if path.stat().st_size > MAX_TABLE_BYTES:
@@ -53,8 +56,14 @@ def read_sheets(path: Path, is_header: Callable[[list[str]], bool]) -> list[Shee
             f"{path}: is an old or password-protected workbook. Save it as plain .xlsx or CSV."
         )
     if head.startswith(b"PK\x03\x04"):
-        found = (_below_header(name, rows, is_header) for name, rows in _worksheets(path))
-        return list(filter(None, found))
+        sheets = []
+        for name, grid in _worksheets(path):
+            if sheet := _below_header(name, enumerate(grid or [], 1), is_header):
+                sheets.append(sheet)
+            elif grid != []:
+                cause = "has no header" if grid else "is hidden"
+                on_skipped(f"{path.name}: sheet {name!r} is not read, as it {cause}.")
+        return sheets
     text = _decode(path)
     found = (_below_header("", _split(path, text, mark), is_header) for mark in ",;\t|")
     return list(islice(filter(None, found), 1))
@@ -120,90 +129,74 @@ def _split(path: Path, text: str, separator: str) -> Rows:
         ) from None
 
 
-def _worksheets(path: Path) -> list[tuple[str, Rows]]:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+def _worksheets(path: Path) -> list[tuple[str, list[list[str]] | None]]:
+    """Return each worksheet's name and text cells; None for those of a hidden one."""
+    from openpyxl import load_workbook
 
-    sheets = []
-    with reading(path, "xlsx workbook"):
-        _check_workbook(path)
-        try:
-            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-                for about in workbook.sheets_metadata:
-                    if (about.typ, about.visible) == (
-                        SheetTypeEnum.WorkSheet,
-                        SheetVisibleEnum.Visible,
-                    ):
-                        sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=True)
-                        grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-                        sheets.append((about.name, _cells(grid, sheet.merged_cell_ranges or [])))
-        except BaseException as error:
-            # A panic in Rust arrives as a BaseException whose class cannot be imported.
-            if type(error).__name__ == "PanicException":
-                raise damaged(path, "xlsx workbook") from None
-            raise
-    return sheets
+    with (
+        reading(path, "xlsx workbook"),
+        open_archive(path, MAX_TABLE_BYTES) as archive,
+        path.open("rb") as file,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        if "xl/workbook.xml" not in archive.namelist():
+            raise InputError(f"{path}: is not an .xlsx workbook. Save it as .xlsx or CSV.")
+        workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        if not workbook.worksheets:
+            raise InputError(f"{path}: is in 'Strict Open XML'. Save it as a plain .xlsx or CSV.")
+        budget = _Budget(path)
+        return [
+            (sheet.title, _grid(sheet, budget) if sheet.sheet_state == "visible" else None)
+            for sheet in workbook.worksheets
+        ]
 
 
-def _cells(grid: list[list[Any]], merged: list[tuple[tuple[int, int], tuple[int, int]]]) -> Rows:
-    """Return text cells; a cell merged down several rows, such as a patient, fills them all."""
-    budget = MAX_SHEET_CELLS
-    for (top, left), (bottom, _) in merged:
-        for row in grid[top + 1 : min(bottom + 1, top + 1 + budget)]:
-            row[left : left + 1] = grid[top][left : left + 1]
-            budget -= 1
-    return ((number, [_text(cell) for cell in row]) for number, row in enumerate(grid, 1))
+@dataclass
+class _Budget:
+    """What a workbook may still take. One shared text can stand in any number of cells."""
+
+    path: Path
+    cells: int = MAX_SHEET_CELLS
+    characters: int = 8 * MAX_TABLE_BYTES
+
+    def spend(self, cells: int, characters: int = 0) -> None:
+        self.cells, self.characters = self.cells - cells, self.characters - characters
+        if min(self.cells, self.characters) < 0:
+            raise _too_large(self.path)
+
+
+def _grid(sheet: "ReadOnlyWorksheet", budget: _Budget) -> list[list[str]]:
+    """Return rows of one width. A cell merged down several rows, as a patient is, fills them."""
+    # The size that a sheet declares is often wrong.
+    sheet.reset_dimensions()
+    rows: list[list[str]] = []
+    for values in sheet.iter_rows(values_only=True):
+        rows.append(["" if value is None else _text(value) for value in values])
+        budget.spend(len(values), sum(map(len, rows[-1])))
+        if len(rows) > MAX_TABLE_ROWS + 1:
+            raise _too_large(budget.path)
+    width = max(map(len, rows), default=0)
+    budget.spend(width * len(rows) - sum(map(len, rows)))
+    grid = [row + [""] * (width - len(row)) for row in rows]
+    for left, top, _, bottom in _merged_ranges(sheet):
+        for row in grid[top:bottom] if left <= width else ():
+            row[left - 1] = grid[top - 1][left - 1]
+            budget.spend(0, 1 + len(row[left - 1]))
+    return grid if any(map(any, grid)) else []
+
+
+def _merged_ranges(sheet: "ReadOnlyWorksheet") -> Iterator[tuple[int, int, int, int]]:
+    """Yield left, top, right and bottom, from 1. openpyxl skips these when it streams a sheet."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):
+            if element.tag == _MERGED_CELLS:
+                yield range_boundaries(element.get("ref"))
+            element.clear()
 
 
 def _text(cell: object) -> str:
-    cell = getattr(cell, "value", cell)  # an error, such as #REF!
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
-
-
-def _check_workbook(path: Path) -> None:
-    """Refuse a workbook that would not fit in memory.
-
-    The parser makes a dense grid up to the furthest cell, with a copy of a shared text in each cell
-    that uses it, and ends the process if it cannot.
-    """
-    area = cells = longest = 0
-    with open_archive(path, MAX_TABLE_BYTES) as archive:
-        # The parser would also try the other zipped formats, which are not measured here.
-        if {"content.xml", "workbook.bin"} & {Path(n).name.lower() for n in archive.namelist()}:
-            raise InputError(f"{path}: is not an .xlsx workbook. Save it as .xlsx or CSV.")
-        for member in archive.infolist():
-            content = bytes(read_member(archive, member))
-            if b"sheetData" in content:
-                n_cells = len(_CELL_TAG.findall(content))
-                area += _area(path, content, n_cells)
-                cells += n_cells
-            if member.filename.lower().endswith("sharedstrings.xml"):
-                longest = max(longest, *map(len, _STRING_END.split(content)))
-                if _STRING_COUNT.search(content):
-                    raise _too_large(path)
-    if area > MAX_SHEET_CELLS or cells * longest > 8 * MAX_TABLE_BYTES:
-        raise _too_large(path)
-
-
-def _area(path: Path, sheet: bytes, n_cells: int) -> int:
-    """Return an upper bound on the cells in a worksheet's grid."""
-    references = list(map(bytes.upper, _REFERENCE.findall(sheet)))
-    letters = {reference.rstrip(b"0123456789") for reference in references}
-    numbers = {reference.lstrip(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ") for reference in references}
-    height = max((int(number) for number in numbers if number), default=0)
-    width = max(map(_column_number, letters), default=0)
-    # Rows and cells without a reference follow on from the one before.
-    row_starts = [match.start() for match in _ROW_TAG.finditer(sheet)]
-    if len(references) < n_cells + len(row_starts):
-        height += len(row_starts)
-        spans = zip([0, *row_starts], [*row_starts, len(sheet)], strict=True)
-        width += max(len(_CELL_TAG.findall(sheet, *span)) for span in spans)
-    if height > MAX_TABLE_ROWS + 1:
-        raise _too_large(path)
-    return height * width
-
-
-def _column_number(letters: bytes) -> int:
-    number = 0
-    for letter in letters[:8]:
-        number = 26 * number + letter - ord("A") + 1
-    return number
+    # Past 15 digits a spreadsheet has rounded a number, and the exponent shows that.
+    is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
+    return f"{cell:.0f}" if is_whole else str(cell)

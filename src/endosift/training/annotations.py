@@ -3,33 +3,29 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 
+from endosift._wording import counted
 from endosift.errors import InputError
-from endosift.io.label_row import UNSURE
+from endosift.io.label_row import REJECTED, UNSURE
 from endosift.io.labels import LabelRow
 from endosift.pipeline.results import QUALITIES
-
-_WORDS_FOR_BAD_FRAMES = ("noise", "noisy", "motion", "artefact", "artifact", "informative", "blur")
 
 
 def quality_rows(rows: Iterable[LabelRow]) -> list[LabelRow]:
     """The rows as triage reads them: a tissue's name means informative."""
     rows = list(rows)
-    for label, row in {row.label: row for row in rows if row.label not in QUALITIES}.items():
-        if get_close_matches(label, QUALITIES, cutoff=0.75) or any(
-            word in label for word in _WORDS_FOR_BAD_FRAMES
-        ):
-            raise InputError(
-                f"{row.origin}: '{label}' would count as a tissue, and so as informative. "
-                "Write informative, noise, motion or unsure."
-            )
+    if vague := [row for row in rows if row.label == REJECTED]:
+        raise InputError(
+            f"{vague[0].origin}: a label such as 'reject' or 'artefact' does not say why a frame "
+            f"is of no use, and triage must learn that ({counted(len(vague), 'row')}). "
+            "Write noise, motion or unsure."
+        )
     return [row if row.label in QUALITIES else replace(row, label="informative") for row in rows]
 
 
 def tissue_rows(rows: Iterable[LabelRow]) -> list[LabelRow]:
     """The rows that name a tissue."""
-    return [row for row in rows if row.label not in QUALITIES]
+    return [row for row in rows if row.label not in (*QUALITIES, REJECTED)]
 
 
 class Annotations:
@@ -45,12 +41,17 @@ class Annotations:
         self.last_frame = None if self._open_ended else max(self._by_frame, default=0)
 
     def at(self, frames: Iterable[int]) -> list[LabelRow]:
-        """Each annotator's first row among `frames`, which are one frame and its repeats."""
-        found: dict[str | None, LabelRow] = {}
+        """Each annotator's first row among `frames`, which are one frame and its repeats.
+
+        A row for the whole recording counts only where its annotator has none for a range.
+        """
+        rows: list[LabelRow] = []
         for frame in frames:
-            started = (row for row in self._open_ended if (row.first_frame or 0) <= frame)
-            for row in (*self._by_frame.get(frame, ()), *started):
-                found.setdefault(row.annotator, row)
+            rows += self._by_frame.get(frame, ())
+            rows += (row for row in self._open_ended if (row.first_frame or 0) <= frame)
+        found: dict[str | None, LabelRow] = {}
+        for row in sorted(rows, key=lambda row: row.covers_recording):
+            found.setdefault(row.annotator, row)
         return list(found.values())
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from endosift.errors import InputError
 from endosift.io.atomic import check_file, refuse_input
+from endosift.io.label_names import grouped
 from endosift.io.label_row import UNSURE
 from endosift.io.labels import LabelRow, LabelRows, LabelTables, read_labels, table_paths
 from endosift.models.loading import as_bundle
@@ -88,15 +89,7 @@ class Labels:
 
     def grouped(self, task: Task, group_by: str) -> Dataset:
         """A dataset for evaluation, in which every row has its patient, or counts by recording."""
-        rows: list[LabelRow] = self.rows(task)
-        if group_by == "recording":
-            rows = [replace(row, patient=None) for row in rows]
-        elif missing := [row.origin for row in rows if row.patient is None]:
-            raise InputError(
-                f"{missing[0]}: has no patient, and a split by frame or file flatters a model. "
-                "Add a patient column, or give --group-by recording."
-            )
-        return self.dataset(rows)
+        return self.dataset(grouped(self.rows(task), group_by, self.read_options.open))
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,12 @@ class Container:
             raise self.invalid(f"the array '{name}' is not finite")
         return array
 
+    def rows(self, name: str, dtype: DTypeLike, width: int) -> Array:
+        """Return a table that older files lack, in which case it has no rows."""
+        return (
+            self.array(name, dtype, (None, width)) if name in self else np.zeros((0, width), dtype)
+        )
+
     def settings(self, cls: type[T], key: str) -> T:
         """Return ``meta[key]`` as `cls`, with every field's type checked."""
         if key not in self.meta:

@@ -65,6 +65,8 @@ class TissueModel:
         Frames under this many bits are pruned.
     trained_on : uint64 array
         Digests of training frames, by which an evaluation recognises them.
+    signatures : (n, 4) uint64 array
+        By which it recognises cropped or compressed copies too. Older models have none.
     digest : str or None
         Of the file that the model was read from.
     """
@@ -78,6 +80,7 @@ class TissueModel:
     atlas: Atlas | None = None
     trained_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     digest: str | None = None
+    signatures: Array = field(default_factory=lambda: np.zeros((0, 4), np.uint64))
 
     @property
     def recipe(self) -> TissueRecipe:
@@ -222,6 +225,7 @@ class TissueModel:
         }
         arrays = {
             "trained_on": self.trained_on,
+            "signatures": self.signatures,
             **self.encoder.arrays(),
             **self.classifier.arrays("classifier"),
             **self.novelty.arrays(),
@@ -268,6 +272,7 @@ class TissueModel:
             Atlas.read(container, n_classes, n_dimensions) if "atlas/points" in container else None,
             container.array("trained_on", np.uint64, (None,)),
             container.digest,
+            container.rows("signatures", np.uint64, 4),
         )
 
 

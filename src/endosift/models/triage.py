@@ -81,6 +81,8 @@ class TriageModel:
         By stage, "noise" and "motion". A stage that had no examples is absent and rejects nothing.
     trained_on : uint64 array
         Digests of training frames, by which an evaluation recognises them.
+    signatures : (n, 4) uint64 array
+        By which it recognises cropped or compressed copies too. Older models have none.
     digest : str or None
         Of the file that the model was read from.
     """
@@ -90,6 +92,7 @@ class TriageModel:
     classifiers: dict[str, Classifier]
     trained_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     digest: str | None = None
+    signatures: Array = field(default_factory=lambda: np.zeros((0, 4), np.uint64))
 
     @cached_property
     def describer(self) -> TriageDescriber:
@@ -100,7 +103,7 @@ class TriageModel:
 
     def __reduce__(self) -> tuple[type[TriageModel], tuple[object, ...]]:
         parts = (self.recipe, self.texture, self.classifiers, self.trained_on, self.digest)
-        return TriageModel, parts
+        return TriageModel, (*parts, self.signatures)
 
     def judge(
         self, view: View, before: Neighbour | None = None, after: Neighbour | None = None
@@ -128,7 +131,8 @@ class TriageModel:
             "scale": self.texture and self.texture.scale,
             "versions": {self.recipe.method: self.describer.version},
         }
-        arrays = {"trained_on": self.trained_on, **(self.texture.arrays() if self.texture else {})}
+        arrays = {"trained_on": self.trained_on, "signatures": self.signatures}
+        arrays |= self.texture.arrays() if self.texture else {}
         for stage, classifier in self.classifiers.items():
             arrays |= classifier.arrays(stage)
         save_container(Path(path), "triage", msgspec.to_builtins(meta), arrays, force=force)
@@ -142,7 +146,8 @@ class TriageModel:
         stages = [stage for stage in STAGES if f"{stage}/sharpness" in container]
         classifiers = {stage: load_classifier(container, stage, 2) for stage in stages}
         trained_on = container.array("trained_on", np.uint64, (None,))
-        model = cls(recipe, texture, classifiers, trained_on, container.digest)
+        signatures = container.rows("signatures", np.uint64, 4)
+        model = cls(recipe, texture, classifiers, trained_on, container.digest, signatures)
         container.version(recipe.method, newest=model.describer.version)
         for stage, n_features in zip(STAGES, model.describer.n_features, strict=True):
             if stage in classifiers:

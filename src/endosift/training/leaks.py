@@ -1,7 +1,9 @@
 """Finding test data that a model has, in effect, already seen."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import cv2
 import numpy as np
@@ -9,7 +11,12 @@ import numpy as np
 from endosift._types import Array
 from endosift.geometry.view import View
 from endosift.io.files import file_digest
-from endosift.training.dataset import Dataset, LabelledFrame, column
+from endosift.io.locations import read_note, write_note
+from endosift.models.tissue import TissueModel
+from endosift.models.triage import TriageModel, builtin_triage
+from endosift.pipeline.stages import FrameWithNeighbours
+from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording, column
+from endosift.training.signatures import MOST_BITS_APART, bits_apart
 
 _SIDE = 20
 _NEAR_DUPLICATE = 0.97
@@ -37,8 +44,8 @@ def shared_files(dataset: Dataset) -> list[str]:
     """A sentence for each file, or copy of one, that stands under two patients."""
     by_content: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for recording in dataset.recordings:
-        key = file_digest(recording.path) if recording.path.is_file() else str(recording.path)
-        by_content[key] += [(patient, recording.name) for patient in sorted(recording.patients)]
+        places = [(patient, recording.name) for patient in sorted(recording.patients)]
+        by_content[_content(recording)] += places
     leaks = []
     for (patient, path), *others in by_content.values():
         for other, other_path in [each for each in others if each[0] != patient][:1]:
@@ -71,13 +78,81 @@ def near_duplicates(
     return list(leaks.values())
 
 
-def seen_in_training(
-    dataset: Dataset, examples: Sequence[LabelledFrame], trained_on: Array
+def seen_in_training(dataset: Dataset, model: TissueModel | TriageModel) -> list[str]:
+    """A sentence for each recording that has a training frame of the model, or a copy of one."""
+    if not len(model.trained_on):
+        return []
+    task = partial(_first_seen, frozenset(model.trained_on.tolist()), model.signatures)
+    return dataset.map("Looking for training frames", task)
+
+
+class TrainingNote:
+    """Which patients and recordings trained a model, as noted on the computer that trained it.
+
+    A model travels, so it holds none of this. The note stays in the user's own folder, and holds
+    digests, which are salted by the model's frames, in place of names and paths.
+    """
+
+    def __init__(self, model: TissueModel | TriageModel) -> None:
+        self._key = hashlib.sha256(model.trained_on.tobytes()).hexdigest()
+        self._marks = set(read_note("training", self._key).split())
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._marks)
+
+    def write(self, dataset: Dataset) -> None:
+        """Note a dataset's patients, the folder that holds it, and its partly labelled films."""
+        first = dataset.recordings[0]
+        facts: list[tuple[str, object]] = [("folder", first.path.parents[first.name.count("/")])]
+        for recording in dataset.recordings:
+            facts += [("patient", row.patient) for row in recording.rows if row.patient]
+            if any(row.first_frame or row.last_frame is not None for row in recording.rows):
+                facts.append(("recording", _content(recording)))
+        self._marks = {self._mark(*fact) for fact in facts}
+        write_note("training", self._key, b"\n".join(sorted(self._marks)))
+
+    def leaks(self, dataset: Dataset) -> list[str]:
+        """A sentence for each training recording, and each training patient in the same archive."""
+        found = {}
+        for recording in dataset.recordings if self.exists else ():
+            if self._has("recording", _content(recording)):
+                found[recording.name] = f"the model was trained on frames of {recording.name}"
+            elif any(self._has("folder", folder) for folder in recording.path.parents):
+                for name in self.namesakes(recording.patients):
+                    found[name] = f"the model was trained on other frames of patient {name}"
+        return list(found.values())
+
+    def namesakes(self, patients: Iterable[str]) -> list[str]:
+        """Those with a training patient's identifier, which another hospital may use as well."""
+        return sorted(name for name in patients if self._has("patient", name))
+
+    def _has(self, kind: str, value: object) -> bool:
+        return self._mark(kind, value) in self._marks
+
+    def _mark(self, kind: str, value: object) -> bytes:
+        text = f"{self._key}/{kind}/{value}".encode(errors="replace")
+        return hashlib.sha256(text).hexdigest()[:20].encode()
+
+
+def _first_seen(
+    digests: frozenset[int], signatures: Array, recording: LabelledRecording
 ) -> list[str]:
-    """A sentence for each recording that has a frame on which the model was trained."""
-    seen = np.isin(column(examples, "digest"), trained_on)
-    numbers = np.unique(column(examples, "recording")[seen])
-    return [f"the model was trained on {dataset.recordings[number].name}" for number in numbers]
+    for example, frame in recording.frames(builtin_triage()):
+        if example.digest in digests or (frame is not None and _is_copy(frame, signatures)):
+            return [f"the model was trained on {recording.name}, or on what it is a copy of"]
+    return []
+
+
+def _is_copy(frame: FrameWithNeighbours, signatures: Array) -> bool:
+    # Without tissue, a frame shows only the probe's own pattern, whoever the patient is.
+    if frame.result.quality == "noise" or not len(signatures):
+        return False
+    return bits_apart(frame.view, signatures) <= MOST_BITS_APART
+
+
+def _content(recording: LabelledRecording) -> str:
+    return file_digest(recording.path) if recording.path.is_file() else str(recording.path)
 
 
 def _place(dataset: Dataset, example: LabelledFrame) -> str:

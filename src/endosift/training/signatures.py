@@ -16,6 +16,7 @@ from endosift._types import Array, Mask
 from endosift.geometry.view import View
 
 N_WORDS = 4
+BLANK = np.zeros(N_WORDS, np.uint64)
 #: Of the 128 surest bits, unrelated frames differ in about 64.
 MOST_BITS_APART = 20
 
@@ -32,10 +33,10 @@ _SPOTS_TRIED = 24
 
 
 def signature(view: View) -> Array:
-    """A frame's signature, as `N_WORDS` uint64. A blank frame's is zeros, and matches nothing."""
+    """A frame's signature, as `N_WORDS` uint64. A blank frame's is `BLANK`, and matches nothing."""
     image, spots = _spots(view, _SIDE)
     if not len(spots):
-        return np.zeros(N_WORDS, np.uint64)
+        return BLANK
     offsets = np.abs(spots - np.array(image.shape) / 2).max(axis=1)
     first: Array = _packed(_spectra(image, spots[[np.maximum(offsets, _CENTRAL).argmin()]]) > 0)[0]
     return first

@@ -28,12 +28,12 @@ def evaluate_tissue(
 ) -> Evaluation:
     """Cross-validate named recipes, or test a model."""
     model = subjects if isinstance(subjects, TissueModel) else None
-    run = Experiment(labels, "tissue", settings, given_model=model is not None)
+    run = Experiment(labels, "tissue", settings, model)
     classes = _classes(run.dataset, model)
     positive = _positive(classes, settings.positive)
     encoders = _encoders(run, subjects)
     frames = encode_frames(run.dataset, list(chain(*encoders.values())), builtin_triage())
-    run.check_frames(frames.examples, frames.fingerprints, model.trained_on if model else None)
+    run.check_frames(frames.examples, frames.fingerprints)
     if frames.n_unlit:
         run.warnings.append(f"{frames.n_unlit} labelled frames are black, and could not be scored.")
 

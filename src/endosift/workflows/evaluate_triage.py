@@ -49,10 +49,11 @@ def evaluate_triage(
     Each recipe is tried with each of the settings' classifiers. Its metrics stand under its name
     for the first, and under "name-classifier" for the others.
     """
-    run = Experiment(labels, "triage", settings, given_model=isinstance(subjects, TriageModel))
+    given = subjects if isinstance(subjects, TriageModel) else None
+    run = Experiment(labels, "triage", settings, given)
     trials = _trials(run.dataset, subjects, settings)
     frames = describe_frames(run.dataset, [trial.model for trial in trials])
-    run.check_frames(frames.examples, frames.fingerprints, trials[0].model.trained_on)
+    run.check_frames(frames.examples, frames.fingerprints)
     tests = run.test_frames(frames.examples)
     examples = [frames.examples[n] for test in tests.values() for n in np.flatnonzero(test)]
     folds = np.repeat(list(tests), [test.sum() for test in tests.values()])

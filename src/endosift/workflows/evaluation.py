@@ -17,6 +17,8 @@ from endosift.io.atomic import atomic_folder
 from endosift.io.label_row import UNSURE
 from endosift.io.tables import write_table
 from endosift.models.classifiers import ClassifierName
+from endosift.models.tissue import TissueModel
+from endosift.models.triage import TriageModel
 from endosift.report.document import Document, summary_html, with_interval, write_document
 from endosift.training import leaks
 from endosift.training.dataset import Dataset, LabelledFrame, column
@@ -27,6 +29,17 @@ _LEAKS_SHOWN = 3
 _BY_RECORDING = (
     "Frames are grouped by recording, not by patient. "
     "If a patient has several recordings, these figures flatter."
+)
+_ALIASES = "whether one person stands in the table under two identifiers, with different frames"
+_RENAMED = "whether the model was trained on these patients under other identifiers"
+_ELSEWHERE = (
+    "whether the model was trained on other frames of these patients, since its patients are "
+    "noted only for the user and computer that trained it"
+)
+_TURNED = "whether these are rotated, mirrored or tightly cropped copies of training frames"
+_LOSSY = (
+    "whether these are compressed, cropped or resized copies of training frames, since this older "
+    "model recognises only exact ones"
 )
 
 
@@ -105,7 +118,7 @@ class Experiment:
     """One evaluation's labelled recordings, folds and warnings.
 
     It is set up from the tables alone, so that a bad split or a shared file stops it before any
-    long work. With `given_model`, all patients form one test set.
+    long work. With a `model`, all patients form one test set.
 
     Attributes
     ----------
@@ -118,16 +131,18 @@ class Experiment:
         labels: Labels,
         task: Task,
         settings: EvaluationSettings,
-        *,
-        given_model: bool,
+        model: TissueModel | TriageModel | None,
     ) -> None:
         self._settings = settings
         self.dataset = labels.grouped(task, settings.group_by)
-        self.tests, self._description = _plan(self.dataset, settings, given_model)
+        self.tests, self._description = _plan(self.dataset, settings, model is not None)
         self.warnings = [settings.remark] if settings.remark else []
         if settings.group_by == "recording":
             self.warnings.append(_BY_RECORDING)
+        self._unchecked = [_ALIASES]
         self._check(leaks.shared_files(self.dataset))
+        if model is not None:
+            self._check_training(model)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -136,6 +151,7 @@ class Experiment:
             "group_by": self._settings.group_by,
             "protocol": self._description,
             "warnings": self.warnings,
+            "not_checked": self._unchecked,
         }
 
     def test_frames(self, examples: Sequence[LabelledFrame]) -> dict[str, Mask]:
@@ -144,16 +160,10 @@ class Experiment:
         return {fold: np.isin(patients, list(tested)) for fold, tested in self.tests.items()}
 
     def check_frames(
-        self,
-        examples: Sequence[LabelledFrame],
-        fingerprints: Sequence[Array | None],
-        trained_on: Array | None,
+        self, examples: Sequence[LabelledFrame], fingerprints: Sequence[Array | None]
     ) -> None:
-        """Look for frames that two patients share, or that a given model was trained on."""
-        found = leaks.near_duplicates(self.dataset, examples, fingerprints)
-        if trained_on is not None:
-            found += leaks.seen_in_training(self.dataset, examples, trained_on)
-        self._check(found)
+        """Look for frames that two patients share."""
+        self._check(leaks.near_duplicates(self.dataset, examples, fingerprints))
 
     def prediction_rows(
         self, method: str, examples: Sequence[LabelledFrame], columns: Mapping[str, Any]
@@ -167,18 +177,39 @@ class Experiment:
             for n, example in enumerate(examples)
         ]
 
+    def _check_training(self, model: TissueModel | TriageModel) -> None:
+        """Look for a given model's training frames and patients, and note what cannot be known."""
+        if not len(model.trained_on):
+            return
+        note = leaks.TrainingNote(model)
+        found = leaks.seen_in_training(self.dataset, model) or note.leaks(self.dataset)
+        self._check(found)
+        if not found and (names := note.namesakes(self.dataset.patients)):
+            self.warnings.append(
+                f"The model was trained on patients who are also called {_listed(names, ', ')}. "
+                "If they are the same people, these figures flatter."
+            )
+        self._unchecked = [
+            _RENAMED if note.exists else _ELSEWHERE,
+            _TURNED if len(model.signatures) else _LOSSY,
+        ]
+
     def _check(self, found: Sequence[str]) -> None:
         """Stop at leaks or, where they are allowed, keep a warning for the report."""
         if not found:
             return
-        more = f" ({len(found) - _LEAKS_SHOWN} more)" if len(found) > _LEAKS_SHOWN else ""
-        listed = "; ".join(found[:_LEAKS_SHOWN]) + more
+        listed = _listed(found, "; ")
         if not self._settings.allow_leaks:
             raise InputError(
                 f"a leak would flatter the figures: {listed}.\n"
                 "Mend the table, or set `allow_leaks` to go on and have the report say so."
             )
         self.warnings.append(f"Leaks were allowed, so these figures flatter: {listed}.")
+
+
+def _listed(items: Sequence[str], separator: str) -> str:
+    more = f" ({len(items) - _LEAKS_SHOWN} more)" if len(items) > _LEAKS_SHOWN else ""
+    return separator.join(items[:_LEAKS_SHOWN]) + more
 
 
 def _plan(

@@ -32,9 +32,11 @@ def train_tissue(dataset: Dataset, recipe: TissueRecipe) -> TissueModel:
     dataset.progress("Fitting the classifier", 0, None)
     model = fit_tissue(encoder, frames, np.ones(len(frames.examples), bool))
     # A blank frame's digest would match any other recording's blank frames.
-    digests = column(frames.examples, "digest")[frames.entropies > 1]
+    telling = frames.entropies > 1
+    digests = np.unique(column(frames.examples, "digest")[telling])
+    signatures = np.unique(frames.signatures[telling], axis=0)
     atlas = _atlas(dataset, model, frames) if recipe.atlas else None
-    return replace(model, trained_on=np.unique(digests), atlas=atlas)
+    return replace(model, trained_on=digests, signatures=signatures, atlas=atlas)
 
 
 def fit_tissue(encoder: Encoder, frames: TissueFrames, train: Mask) -> TissueModel:

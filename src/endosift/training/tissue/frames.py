@@ -18,6 +18,7 @@ from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageModel
 from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording
 from endosift.training.leaks import fingerprint
+from endosift.training.signatures import signature
 from endosift.training.tissue.augmentation import augmentations
 
 N_DESCRIPTORS = 100_000
@@ -41,6 +42,7 @@ class TissueFrames:
     entropies: Array
     kept: Mask
     fingerprints: list[Array | None]
+    signatures: Array
     n_unlit: int
 
     @property
@@ -57,6 +59,7 @@ class _Row(NamedTuple):
     entropy: float
     kept: bool
     fingerprint: Array | None
+    signature: Array
 
 
 def fit_encoders(
@@ -100,6 +103,7 @@ def encode_frames(
         np.array([row.entropy for row in rows]),
         np.array([row.kept for row in rows]),
         [row.fingerprint for row in rows],
+        np.array([row.signature for row in rows]),
         len(found) - len(rows),
     )
 
@@ -123,9 +127,9 @@ def _encode(
             for encoder, vector in zip(encoders, vectors, strict=True)
         ]
         guessed = [encoder.scale.is_guessed(view) for encoder in encoders]
-        mark = fingerprint(view) if triage is not None and kept else None
+        marks = (fingerprint(view) if triage is not None and kept else None, signature(view))
         yield _Row(
-            example, vectors, np.diff(clock).tolist(), guessed, frame_entropy(view), kept, mark
+            example, vectors, np.diff(clock).tolist(), guessed, frame_entropy(view), kept, *marks
         )
 
 

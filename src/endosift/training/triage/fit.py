@@ -16,6 +16,7 @@ from endosift.models.triage import STAGES, TriageModel, TriageRecipe, builtin_tr
 from endosift.training.classifiers import fit_classifier
 from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording, column
 from endosift.training.leaks import fingerprint
+from endosift.training.signatures import BLANK, signature
 from endosift.training.triage.refit import refit_stage
 
 
@@ -31,12 +32,14 @@ class TriageFrames:
     lit: Mask
     features: list[dict[str, Array]]
     fingerprints: list[Array | None]
+    signatures: Array
 
 
 class _Row(NamedTuple):
     example: LabelledFrame
     features: list[tuple[Array, Array]] | None
     fingerprint: Array | None
+    signature: Array
 
 
 def train_triage(dataset: Dataset, recipe: TriageRecipe) -> TriageModel:
@@ -45,8 +48,10 @@ def train_triage(dataset: Dataset, recipe: TriageRecipe) -> TriageModel:
     frames = describe_frames(dataset, [model])
     labels = column(frames.examples, "label")
     model = fit_triage(model, frames.features[0], labels, frames.lit)
-    digests = column(frames.examples, "digest")[frames.lit & (labels != "noise")]
-    return replace(model, trained_on=np.unique(digests))
+    telling = frames.lit & (labels != "noise")
+    digests = np.unique(column(frames.examples, "digest")[telling])
+    signatures = np.unique(frames.signatures[telling], axis=0)
+    return replace(model, trained_on=digests, signatures=signatures)
 
 
 def untrained(dataset: Dataset, recipes: Sequence[TriageRecipe]) -> list[TriageModel]:
@@ -74,7 +79,8 @@ def describe_frames(dataset: Dataset, models: Sequence[TriageModel]) -> TriageFr
         stages = zip(STAGES, zip(*pairs, strict=True), strict=True)
         tables[key] = {stage: _spread_over(lit, vectors) for stage, vectors in stages}
     examples, fingerprints = [row.example for row in rows], [row.fingerprint for row in rows]
-    return TriageFrames(examples, lit, [tables[key] for key in keys], fingerprints)
+    signatures = np.array([row.signature for row in rows])
+    return TriageFrames(examples, lit, [tables[key] for key in keys], fingerprints, signatures)
 
 
 def fit_triage(
@@ -109,13 +115,14 @@ def _describe(models: Sequence[TriageModel], recording: LabelledRecording) -> It
     describers = [model.describer for model in models]
     for example, frame in recording.frames(shares_contrast=needs_limits(*models)):
         if frame is None:
-            yield _Row(example, None, None)
+            yield _Row(example, None, None, BLANK)
             continue
         view, neighbours = frame.view, (frame.before, frame.after)
         features = [
             (d.noise_features(view), d.motion_features(view, *neighbours)) for d in describers
         ]
-        yield _Row(example, features, fingerprint(view) if example.label == "informative" else None)
+        mark = fingerprint(view) if example.label == "informative" else None
+        yield _Row(example, features, mark, signature(view))
 
 
 def _spread_over(lit: Mask, vectors: Sequence[Array]) -> Array:

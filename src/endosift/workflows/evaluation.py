@@ -14,6 +14,7 @@ from endosift._types import Array, Mask
 from endosift._wording import counted
 from endosift.errors import InputError
 from endosift.io.atomic import atomic_folder
+from endosift.io.label_names import grouped
 from endosift.io.label_row import UNSURE
 from endosift.io.tables import write_table
 from endosift.models.classifiers import ClassifierName
@@ -134,9 +135,10 @@ class Experiment:
         model: TissueModel | TriageModel | None,
     ) -> None:
         self._settings = settings
-        self.dataset = labels.grouped(task, settings.group_by)
+        rows = labels.rows(task, model.classes if isinstance(model, TissueModel) else ())
+        self.dataset = labels.dataset(grouped(rows, settings.group_by, labels.read_options.open))
         self.tests, self._description = _plan(self.dataset, settings, model is not None)
-        self.warnings = [settings.remark] if settings.remark else []
+        self.warnings = [*filter(None, [settings.remark]), *rows.warnings]
         if settings.group_by == "recording":
             self.warnings.append(_BY_RECORDING)
         self._unchecked = [_ALIASES]

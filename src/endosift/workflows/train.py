@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from endosift.errors import InputError
 from endosift.io.atomic import check_file, refuse_input
-from endosift.io.label_names import grouped
 from endosift.io.label_row import UNSURE
 from endosift.io.labels import LabelRow, LabelRows, LabelTables, read_labels, table_paths
 from endosift.models.loading import as_bundle
@@ -25,6 +24,7 @@ from endosift.pipeline.settings import Settings
 from endosift.pipeline.tasks import Progress, Workers, monitor, silent
 from endosift.training.annotations import quality_rows, tissue_rows
 from endosift.training.dataset import Dataset
+from endosift.training.leaks import TrainingNote
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -68,12 +68,15 @@ class Labels:
             patient_from,
         )
 
-    def rows(self, task: Task) -> LabelRows:
-        """The rows that bear on a task. For triage, a tissue's name means informative."""
+    def rows(self, task: Task, classes: Sequence[str] = ()) -> LabelRows:
+        """The rows that bear on a task. For triage, a tissue's name means informative.
+
+        Labels take the spelling of `classes`, which are a given model's.
+        """
         read = partial(
             read_labels, self.tables, patient_from=self.patient_from, opener=self.read_options.open
         )
-        found = read()
+        found = read(classes=classes)
         rows = quality_rows(found) if task == "triage" else tissue_rows(found)
         if not rows:
             name, *_ = *table_paths(self.tables), "The label table"
@@ -86,10 +89,6 @@ class Labels:
 
     def dataset(self, rows: Sequence[LabelRow]) -> Dataset:
         return Dataset.of(rows, self.read_options, self.workers, self.progress)
-
-    def grouped(self, task: Task, group_by: str) -> Dataset:
-        """A dataset for evaluation, in which every row has its patient, or counts by recording."""
-        return self.dataset(grouped(self.rows(task), group_by, self.read_options.open))
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,10 @@ def train(
     progress: Progress | None = None,
     cancel: threading.Event | None = None,
 ) -> TissueModel | TriageModel:
-    """Train a model on labelled recordings. Nothing is written until ``model.save(path)``.
+    """Train a model on labelled recordings, to be saved with ``model.save(path)``.
+
+    Digests of its patients are noted in your own settings folder, never in the model, so that
+    `evaluate` can tell if they return as test patients.
 
     Parameters
     ----------
@@ -218,14 +220,16 @@ def run_training(
     if output is not None:
         refuse_input(output, [*table_paths(labels.tables), *{row.path for row in rows}])
     model: TissueModel | TriageModel
+    dataset = labels.dataset(rows)
     if isinstance(recipe, TriageRecipe):
         from endosift.training.triage.fit import train_triage
 
-        model, cautions = train_triage(labels.dataset(rows), recipe), _triage_cautions(rows, recipe)
+        model, cautions = train_triage(dataset, recipe), _triage_cautions(rows, recipe)
     else:
         from endosift.training.tissue.fit import train_tissue
 
-        model, cautions = train_tissue(labels.dataset(rows), recipe), _tissue_cautions(rows)
+        model, cautions = train_tissue(dataset, recipe), _tissue_cautions(rows)
+    TrainingNote(model).write(dataset)
     if output is not None:
         model.save(output, force=force)
     counts = dict(sorted(Counter(row.label for row in rows).items()))

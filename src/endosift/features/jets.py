@@ -1,14 +1,19 @@
 """Statistics of local shape over four octaves, from Gaussian derivatives."""
 
+import math
+import threading
 from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from endosift._jit import fast_kernel
+from endosift._jit import fast_kernel, inlined
 from endosift._types import Array, Mask
 from endosift.features.frame import masked_frame
+from endosift.geometry.filters import gaussian
 
 _OCTAVES = 4
 _N_SHAPES = 5
@@ -19,6 +24,8 @@ _QUANTILES = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95])
 _TOE = 0.1
 # Contrast below this, in the logarithm, is rounding: about a tenth of a grey level.
 _FAINT = 1e-3
+# Pixels whose measures fit in the first-level cache together.
+_BLOCK = 448
 
 N_STATISTICS = 321
 N_LINKS = (_OCTAVES - 1) * _N_SHAPES * _N_MEASURES
@@ -28,6 +35,36 @@ class _Octave(NamedTuple):
     own: Array
     finer_means: Array
     links: Array
+
+
+class _Region:
+    """All that depends on a mask alone."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask, self.inside = mask, mask.astype(np.float32)
+        self.is_whole = bool(mask.all())
+        self.tone_places = np.flatnonzero(mask)[::3].copy()
+        pyramid = [self.inside]
+        while len(pyramid) < _OCTAVES:
+            pyramid.append(cv2.pyrDown(pyramid[-1]))
+        self.weights = [level / level.sum() for level in pyramid]
+        self.roots = [np.sqrt(level) for level in self.weights]
+
+    @cached_property
+    def _reach(self) -> Array:
+        reach: Array = (1 - self.inside) / (gaussian(self.inside, 4) + np.float32(1e-4))
+        return reach
+
+    def filled(self, image: Array) -> Array:
+        if self.is_whole:
+            return image
+        mean = np.float32(image.ravel() @ self.weights[0].ravel())
+        centred = (image - mean) * self.inside
+        filled = gaussian(centred, 4)
+        filled *= self._reach
+        filled += mean
+        np.copyto(filled, image, where=self.mask)
+        return filled
 
 
 def jet_statistics(image: Array, mask: Mask | None = None) -> Array:
@@ -53,75 +90,99 @@ def jet_statistics(image: Array, mask: Mask | None = None) -> Array:
         finer: first the grain's, then the `N_LINKS` that link two octaves.
     """
     frame = masked_frame(image, mask)
-    weights: Array = frame.mask.astype(np.float32)
-    image = np.where(frame.mask, frame.pixels, 0).astype(np.float32, copy=False)
-    image = np.log(np.maximum(image, 0) + np.float32(_TOE))
-    tones = np.sort(image[frame.mask][::3])
+    region, image = _region(frame.mask), np.empty(frame.mask.shape, np.float32)
+    _lift(frame.pixels, frame.mask, image)
+    np.log(image, out=image)
+    tones = np.sort(image.take(region.tone_places))
     tone = np.append(tones[(_QUANTILES * tones.size).astype(int)], tones.std())
-    octaves = list(_octaves(fill_outside(image, frame.mask), weights))
+    octaves = list(_octaves(region.filled(image), region))
     parts = [tone, octaves[0].finer_means, *(each.own for each in octaves)]
     return np.concatenate([*parts, *(each.links for each in octaves)], dtype=np.float32)
 
 
 def fill_outside(image: Array, mask: Mask) -> Array:
-    """Continue a float32 image smoothly beyond its mask, so that the rim is not an edge."""
-    if mask.all():
-        return image
-    inside = mask.astype(np.float32)
-    mean = np.float32(cv2.mean(image, mask.view(np.uint8))[0])
-    nearby = _blur((image - mean) * inside, 4) / (_blur(inside, 4) + np.float32(1e-4))
-    return np.where(mask, image, nearby + mean)
+    """Continue a finite float32 image smoothly beyond its mask, so that the rim is not an edge."""
+    return _region(mask).filled(image)
 
 
-def _blur(image: Array, sigma: int, out: Array | None = None) -> Array:
-    return cv2.GaussianBlur(image, (6 * sigma + 1, 6 * sigma + 1), sigma, out)
+def _region(mask: Mask) -> _Region:
+    return _unpacked_region(mask.shape, np.packbits(mask).tobytes())
 
 
-def _octaves(image: Array, weights: Array) -> Iterator[_Octave]:
-    measures, direction = _measures(image, weights)
-    grain = _derivatives(image)
-    np.abs(grain[1], out=grain[4])
-    finer = grain[:_N_SHAPES]
-    finer /= np.exp(measures[_N_SHAPES])
-    yield _statistics(measures, finer, weights, direction)
-    for _ in range(_OCTAVES - 1):
-        image, weights = cv2.pyrDown(image), cv2.pyrDown(weights)
-        finer = np.array([cv2.pyrDown(shape) for shape in measures[:_N_SHAPES]])
-        measures, direction = _measures(image, weights)
-        yield _statistics(measures, finer, weights, direction)
+@lru_cache(maxsize=8)
+def _unpacked_region(shape: tuple[int, int], bits: bytes) -> _Region:
+    mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=shape[0] * shape[1])
+    return _Region(mask.reshape(shape).view(bool))
 
 
-def _derivatives(image: Array) -> Array:
-    planes = np.empty((_N_MEASURES, *image.shape), np.float32)
+class _Scratch(threading.local):
+    """Each thread's working memory. Fresh pages for each frame would cost as much as the sums."""
+
+    memory = np.empty(0, np.float32)
+
+    def planes(self, levels: list[Array]) -> list[Array]:
+        """For each level of a pyramid, room for the finer shapes, the measures and four more."""
+        depth = _N_SHAPES + _N_MEASURES + 4
+        ends = list(accumulate(depth * level.size for level in levels))
+        if self.memory.size < ends[-1]:
+            self.memory = np.empty(ends[-1], np.float32)
+        return [
+            self.memory[end - depth * level.size : end].reshape(depth, *level.shape)
+            for end, level in zip(ends, levels, strict=True)
+        ]
+
+
+_scratch = _Scratch()
+
+
+def _octaves(image: Array, region: _Region) -> Iterator[_Octave]:
+    previous: Array | None = None
+    levels = zip(region.weights, region.roots, _scratch.planes(region.weights), strict=True)
+    for weights, roots, scratch in levels:
+        finer, planes = scratch[:_N_SHAPES], scratch[_N_SHAPES:-4]
+        nearby, smooth = scratch[-4:-1], scratch[-1]
+        if previous is None:
+            _derivatives(image, scratch[:_N_MEASURES])
+        else:
+            image = cv2.pyrDown(image)
+            for shape, out in zip(previous, finer, strict=False):
+                cv2.pyrDown(shape, out)
+        _derivatives(gaussian(image, 1, out=smooth), planes)
+        for plane, blurred in zip(planes[_N_SHAPES:], nearby, strict=True):
+            gaussian(plane, 3, out=blurred)
+        energy, cosine, sine, brightness = scratch[-4:].reshape(4, -1) @ weights.ravel()
+        _complete(planes, nearby, smooth)
+        np.log(nearby[0], out=planes[_N_SHAPES])
+        if previous is None:
+            _normalise(finer, nearby[0])
+        # Two measures lie far from 0 beside their spread, which single precision would lose.
+        centres = np.zeros(_N_MEASURES + _N_SHAPES, np.float32)
+        centres[_N_SHAPES], centres[_N_MEASURES - 1] = math.log(energy), brightness
+        yield _statistics(planes, finer, centres, roots, math.hypot(cosine, sine) / energy)
+        previous = planes
+
+
+def _derivatives(image: Array, planes: Array) -> None:
     _differentiate(cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), planes)
-    return planes
 
 
-def _measures(image: Array, weights: Array) -> tuple[Array, float]:
-    """The shapes, log energy, coherence and brightness; and how far edges share a direction."""
-    smooth = _blur(image, 1)
-    planes = _derivatives(smooth)
-    for plane in planes[_N_SHAPES:]:
-        _blur(plane, 3, out=plane)
-    measures = planes.reshape(_N_MEASURES, -1)
-    energy, cosine, sine = measures[_N_SHAPES:] @ weights.ravel()
-    _normalise(measures, smooth.ravel())
-    np.log(measures[_N_SHAPES], out=measures[_N_SHAPES])
-    return planes, np.hypot(cosine, sine) / energy
-
-
-def _statistics(measures: Array, finer: Array, weights: Array, direction: float) -> _Octave:
-    weights = weights / weights.sum()
-    means = np.concatenate(
-        [each.reshape(len(each), -1) @ weights.ravel() for each in (measures, finer)]
-    )
-    covariance = np.zeros((len(means), len(means)))
-    rows = np.empty((2, len(means), weights.shape[1]), np.float32)
-    _add_products(measures, finer, means, weights, rows[0], rows[1], covariance)
-    deviations = np.sqrt(covariance.diagonal() + 1e-5)
-    correlations = covariance / np.outer(deviations, deviations)
+def _statistics(
+    measures: Array, finer: Array, centres: Array, roots: Array, direction: float
+) -> _Octave:
+    means, correlations = np.empty(len(centres)), np.empty((_N_MEASURES, len(centres)))
+    flat = (planes.reshape(len(planes), -1) for planes in (measures, finer))
+    _correlate(*flat, centres, roots.ravel(), means, correlations)
     own = np.concatenate([means[:_N_MEASURES], correlations[_PAIRS], [direction]])
-    return _Octave(own, means[_N_MEASURES:], correlations[:_N_MEASURES, _N_MEASURES:].ravel())
+    return _Octave(own, means[_N_MEASURES:], correlations[:, _N_MEASURES:].ravel())
+
+
+@fast_kernel
+def _lift(pixels: Array, mask: Mask, out: Array) -> None:
+    """What the logarithm is taken of."""
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            value = np.float32(pixels[y, x])
+            out[y, x] = (value if mask[y, x] & (value > 0) else np.float32(0)) + np.float32(_TOE)
 
 
 @fast_kernel
@@ -161,38 +222,70 @@ def _differentiate(padded: Array, planes: Array) -> None:
 
 
 @fast_kernel
-def _normalise(measures: Array, smooth: Array) -> None:
-    """Divide by the energy nearby; the axis gives way to its coherence and to the brightness."""
-    for i in range(smooth.size):
-        measures[4, i] = abs(measures[1, i])
-    for i in range(smooth.size):
-        measures[6, i] = np.sqrt(measures[6, i] ** 2 + measures[7, i] ** 2)
-        measures[7, i] = smooth[i]
-    for plane in (0, 1, 2, 3, 4, 6):
-        for i in range(smooth.size):
-            measures[plane, i] /= measures[5, i]
+def _normalise(planes: Array, energy: Array) -> None:
+    """Divide the shapes by the energy nearby, and add the size of the Laplacian to them."""
+    shapes, divisors = planes.reshape(len(planes), -1), energy.ravel()
+    for i in range(divisors.size):
+        inverse = np.float32(1) / divisors[i]
+        shapes[0, i] *= inverse
+        shapes[1, i] *= inverse
+        shapes[2, i] *= inverse
+        shapes[3, i] *= inverse
+        shapes[4, i] = abs(shapes[1, i])
 
 
 @fast_kernel
-def _add_products(
-    measures: Array,
-    finer: Array,
-    means: Array,
-    weights: Array,
-    centred: Array,
-    weighted: Array,
-    products: Array,
+def _complete(planes: Array, nearby: Array, smooth: Array) -> None:
+    """Normalise the shapes; the edge's axis gives way to its coherence and to the brightness."""
+    _normalise(planes, nearby[0])
+    measures, around, brightness = planes.reshape(8, -1), nearby.reshape(3, -1), smooth.ravel()
+    for i in range(brightness.size):
+        measures[6, i] = np.sqrt(around[1, i] ** 2 + around[2, i] ** 2) / around[0, i]
+        measures[7, i] = brightness[i]
+
+
+@fast_kernel
+def _correlate(
+    measures: Array, finer: Array, centres: Array, roots: Array, means: Array, correlations: Array
 ) -> None:
-    """The upper triangle of the weighted covariance, a row of the image at a time."""
-    for y in range(weights.shape[0]):
-        for a in range(len(means)):
-            row, mean = measures[a, y] if a < _N_MEASURES else finer[a - _N_MEASURES, y], means[a]
-            for x in range(len(row)):
-                centred[a, x] = row[x] - mean
-                weighted[a, x] = centred[a, x] * weights[y, x]
-        for a in range(len(means)):
-            for b in range(a, len(means)):
-                total = np.float32(0)
-                for x in range(weights.shape[1]):
-                    total += weighted[a, x] * centred[b, x]
-                products[a, b] += total
+    """Weighted means, and the measures' correlations with later ones and the finer shapes.
+
+    Each row of a block is a measure times the root of the weights. The root itself, in the row
+    after them, makes the means part of the same table of products.
+    """
+    n = len(centres)
+    block, products = np.zeros((16, _BLOCK), np.float32), np.zeros((16, 16))
+    for start in range(0, roots.size, _BLOCK):
+        own = roots[start : start + _BLOCK]
+        for a in range(n):
+            row = measures[a, start:] if a < _N_MEASURES else finer[a - _N_MEASURES, start:]
+            centre = centres[a]
+            for x in range(own.size):
+                block[a, x] = (row[x] - centre) * own[x]
+        for x in range(own.size):
+            block[n, x] = own[x]
+        for a in range(0, n, 2):
+            for b in range(a, n + 1, 4):
+                _add_products(block, own.size, a, b, products)
+    offsets = products[:n, n].copy()
+    for a in range(n):
+        means[a] = centres[a] + offsets[a]
+        products[a, a] = max(products[a, a] - offsets[a] ** 2, 0.0)
+    for a in range(_N_MEASURES):
+        for b in range(a + 1, n):
+            spread = np.sqrt((products[a, a] + 1e-5) * (products[b, b] + 1e-5))
+            correlations[a, b] = (products[a, b] - offsets[a] * offsets[b]) / spread
+
+
+@inlined
+def _add_products(block: Array, length: int, a: int, b: int, products: Array) -> None:
+    """Two rows from `a` with four from `b`: six loads serve eight sums."""
+    s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = np.float32(0)
+    for x in range(length):
+        first, second = block[a, x], block[a + 1, x]
+        p, q, r, s = block[b, x], block[b + 1, x], block[b + 2, x], block[b + 3, x]
+        s0, s1, s2, s3 = s0 + first * p, s1 + first * q, s2 + first * r, s3 + first * s
+        t0, t1, t2, t3 = t0 + second * p, t1 + second * q, t2 + second * r, t3 + second * s
+    for k, (upper, lower) in enumerate(((s0, t0), (s1, t1), (s2, t2), (s3, t3))):
+        products[a, b + k] += upper
+        products[a + 1, b + k] += lower

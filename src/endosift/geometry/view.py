@@ -12,7 +12,8 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.geometry.field import Field, resize
+from endosift.geometry.field import Field
+from endosift.geometry.filters import resize
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle

@@ -14,7 +14,7 @@ from endosift.errors import InputError
 from endosift.features.backbone import SIDE, Crop, load_backbone
 from endosift.features.backbone_weights import Pin, pin_weights
 from endosift.features.jets import N_LINKS, N_STATISTICS, jet_statistics
-from endosift.geometry.field import resize
+from endosift.geometry.filters import resize
 from endosift.geometry.view import View
 from endosift.models.classifiers import ClassifierName
 from endosift.models.scale import Geometry, Scale, framed

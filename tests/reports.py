@@ -68,7 +68,7 @@ def summary_of(results, classes=(), **changes):
     } | changes
 
 
-def report_of(folder, results, classes=(), previews=None, view=None, **changes):
+def report_of(folder, results, classes=(), previews=None, view=None, files=(), **changes):
     """Write folder/report.html, with the same picture for every frame, and return its path."""
     previews, view = previews or Previews(), view or textured_view()
     for result in results:
@@ -87,6 +87,6 @@ def report_of(folder, results, classes=(), previews=None, view=None, **changes):
     summary = summary_of(results, classes, **changes)
     write_report(
         path, summary=summary, results=results, previews=previews, field=view.field,
-        evidence=evidence,
+        evidence=evidence, stills=files,
     )  # fmt: skip
     return path

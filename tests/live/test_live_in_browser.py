@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from browsing import expect
+from browsing import expect, is_whole_in_window
 from live_runs import live_process, note_with, simulated
 from reports import textured_view
 
@@ -23,10 +23,10 @@ pytestmark = pytest.mark.extras
 HOSTILE = "<script>alert(1)</script>"
 
 
-def live_state(clock):
-    state = LiveState([HOSTILE], clock=lambda: clock[0])
+def live_state(clock, tissue=HOSTILE):
+    state = LiveState([tissue], clock=lambda: clock[0])
     state.hear(0.0)
-    result = FrameResult(7, tissue=HOSTILE, confidence=1.0, probabilities={HOSTILE: 1.0})
+    result = FrameResult(7, tissue=tissue, probabilities={tissue: 1.0}, uncertain=True)
     state.post(Delivery(result, FrameWithNeighbours(result, textured_view(200)), 0.0, 0.09, 0.004))
     return state
 
@@ -72,8 +72,8 @@ def test_a_stall_or_a_lost_server_takes_the_verdict_away(page):
         expect(page.locator("h1")).to_have_text(HOSTILE)
         expect(page.locator("#verdict")).to_contain_text(HOSTILE)
         expect(page.locator("#delay")).to_have_text("90 ms")
-        clock[0] = 5.0
-        expect(page.locator("#notice")).to_contain_text("No frame for 5 s")
+        clock[0] = 15.0
+        expect(page.locator("#notice")).to_contain_text("No frame for 15 s")
         expect(page.locator("#picture")).to_be_hidden()
         expect(page.locator("#verdict")).to_have_text("No current verdict.")
         clock[0] = 0.0
@@ -81,6 +81,15 @@ def test_a_stall_or_a_lost_server_takes_the_verdict_away(page):
     expect(page.locator("#status")).to_have_text("Connection lost")
     expect(page.locator("#picture")).to_be_hidden()
     expect(page.locator("#verdict")).to_have_text("No current verdict.")
+
+
+def test_the_verdict_can_be_read_from_across_a_room(page):
+    with serve(live_state([0.0], "dysplasia"), "clip") as address:
+        page.goto(address)
+        for word, least in (("dysplasia", 80), ("uncertain", 48)):
+            text = page.locator("#verdict .headline").get_by_text(word, exact=True)
+            assert text.evaluate("text => parseFloat(getComputedStyle(text).fontSize)") >= least
+        assert is_whole_in_window(page, ".monitor")
 
 
 def test_the_server_answers_only_its_own_page_and_shows_only_the_field():

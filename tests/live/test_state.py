@@ -1,3 +1,5 @@
+from itertools import groupby
+
 import pytest
 
 from endosift.live.server import is_own_request
@@ -18,7 +20,8 @@ class Run:
             self.state.hear(self.now)
             if judged and self.arrivals:
                 result = FrameResult(len(self.arrivals) - 1)
-                self.state.post(Delivery(result, None, self.arrivals[-1], interval, 0.001))
+                arrived = self.arrivals[-1]
+                self.state.post(Delivery(result, None, arrived, self.now - arrived, 0.001))
             self.arrivals.append(self.now)
 
     def shown(self):
@@ -58,6 +61,21 @@ def test_a_slow_source_is_not_a_stalled_one():
     assert run.shown() == ("live", 3)
     run.now += 6
     assert run.shown() == ("stalled", None)
+
+
+@pytest.mark.parametrize("backlog", [0, 200])
+def test_a_slow_source_has_a_steady_status_and_its_true_delay(backlog):
+    run, statuses = Run(), []
+    run.frames(backlog, interval=0.01)
+    for _ in range(12):
+        run.frames(1, interval=0)
+        for _ in range(5):
+            run.now += 0.5
+            statuses.append(run.shown()[0])
+    # After a backlog, nothing tells the first long gap from a stall.
+    expected = ["live", "stalled", "starting", "live"] if backlog else ["starting", "live"]
+    assert [status for status, _ in groupby(statuses)] == expected
+    assert run.state.snapshot()[0]["delay"] == pytest.approx(2.5)
 
 
 def test_the_history_is_bounded_and_sent_once():

@@ -14,7 +14,7 @@ CLASSES = ("=mosaic", "<nuclei>")
 
 def label_as_a_person_would(page, truths, tissue):
     """Give the whole recording its class, then go through it frame by frame."""
-    page.uncheck("#doubtful-first")
+    page.uncheck("#uncertain-first")
     page.fill("#class-name", tissue)
     press(page, "Enter", "Home", "s", "End")
     page.get_by_role("button", name=tissue).first.click()

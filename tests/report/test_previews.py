@@ -38,12 +38,21 @@ def test_a_long_recording_is_thinned_evenly_within_the_budget():
     assert gaps.max() <= 2 * 30_000 / len(pictures)
 
 
-def test_rejected_and_doubtful_frames_keep_their_pictures_longest():
+def test_rejected_and_uncertain_frames_keep_their_pictures_longest():
     script = ("i" * 48 + "m?") * 40
     pictures = collected(scripted(script), textured_view(), budget=1_000_000).pictures()
     flawed = {frame for frame, letter in enumerate(script) if letter != "i"}
     assert len(pictures) < len(script) / 4
     assert flawed <= pictures.keys()
+
+
+def test_a_dark_frame_is_not_stretched_to_bright_static():
+    view = textured_view()
+    view.pixels = np.random.default_rng(0).integers(4, size=view.pixels.shape).astype(np.uint8)
+    dark, grainy = results = scripted("nn")
+    dark.reason = "dark"
+    pictures = collected(results, view).pictures()
+    assert decode(pictures[dark.frame]).max() < 16 < decode(pictures[grainy.frame]).mean()
 
 
 def test_nothing_outside_the_field_is_pictured(tmp_path):

@@ -139,7 +139,9 @@ def _tables(
         if outputs.report and path and digest:
             remember(path.name, digest, path)
         facts = {"source": name, "fps": source.fps, "warnings": source.warnings}
-        writer.finish(source.name, name, input_digest=digest, **facts)
+        writer.finish(
+            source.name, name, source.files() if digest else (), input_digest=digest, **facts
+        )
     if state.n_frames:
         note(f"Results: {target}")
 

@@ -13,7 +13,7 @@ from endosift.errors import InputError, MissingExtraError
 from endosift.live.state import HISTORY, LiveState
 from endosift.report import palette
 from endosift.report.pages import data_url, render
-from endosift.report.pictures import jpeg, shrink
+from endosift.report.pictures import displayed, jpeg, shrink
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 _HEADERS = {
@@ -62,7 +62,8 @@ class LivePage:
         """Return the news since frame `after`, with a picture unless it is of frame `shown`."""
         state, view = self._state.snapshot(after)
         if view is not None and state["verdict"]["frame"] != shown:
-            state["picture"] = str(data_url(jpeg(shrink(view.stretched, 800), 85)))
+            picture = shrink(displayed(view, state["verdict"]["reason"]), 800)
+            state["picture"] = str(data_url(jpeg(picture, 85)))
         self._last_poll = perf_counter()
         if state["status"] in ("ended", "stopped", "failed"):
             self._told_of_end.set()

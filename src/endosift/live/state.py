@@ -1,5 +1,6 @@
 """The state of a live run, written by the analysis and read by the page."""
 
+import math
 import statistics
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
@@ -14,6 +15,8 @@ from endosift.pipeline.results import FrameResult
 from endosift.pipeline.stages import FrameWithNeighbours
 
 HISTORY = 240
+# How long a source whose pace is unknown or uneven may be silent without counting as stalled.
+_LONGEST_BENEFIT_SECONDS = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +52,7 @@ class LiveState:
     waiting   no frame has come yet
     starting  frames come, but none of the recent ones has a verdict
     live      the verdict is current
-    stalled   no frame has come for a second, or four usual intervals
+    stalled   no frame has come for far longer than is usual
     ended     the source ended; or `stopped`, or `failed`
     ========  ======================================================
     """
@@ -60,16 +63,19 @@ class LiveState:
         self.n_frames = 0
         self._clock = clock
         self._lock = Lock()
-        self._history: deque[tuple[FrameResult, float, float | None]] = deque(maxlen=HISTORY)
+        self._history: deque[tuple[FrameResult, float | None]] = deque(maxlen=HISTORY)
         self._intervals: deque[float] = deque(maxlen=9)
         self._latest: Delivery | None = None
         self._heard: float | None = None
-        self._newest_arrival = self._newest_judged = float("-inf")
+        self._newest_arrival = self._newest_judged = self._resumed = float("-inf")
+        self._delays: deque[tuple[float, float]] = deque(maxlen=HISTORY)
         self._ending: tuple[str, str | None] | None = None
 
     def hear(self, arrived: float, n_dropped: int = 0) -> None:
         """Note that the analysis has taken a frame, which arrived then, after so many lost."""
         with self._lock:
+            if self._status() == "stalled":
+                self._resumed = arrived
             if self._heard is not None:
                 self._intervals.append((arrived - self._newest_arrival) / (n_dropped + 1))
             self._heard, self._newest_arrival = self._clock(), arrived
@@ -86,7 +92,8 @@ class LiveState:
             self.n_frames += 1
             if result.repeat_of is None:
                 self.counts[result.quality] += 1
-                self._history.append((result, delivery.delay, delivery.work))
+                self._history.append((result, delivery.work))
+                self._delays.append((delivery.arrived, delivery.delay))
             if result.quality != "dropped":
                 self._newest_judged = delivery.arrived
                 self._latest = delivery if result.repeat_of is None else self._latest
@@ -110,31 +117,41 @@ class LiveState:
             status, history, counts = self._status(), list(self._history), dict(self.counts)
             latest = self._latest if status == "live" else None
             silence = None if self._heard is None else self._clock() - self._heard
-            interval = self._usual_interval()
+            interval = statistics.fmean(self._intervals or [0.0])
+            delay = self._current_delay() if latest else None
         state = {
             "status": status,
             "message": self._ending[1] if self._ending else None,
             "silence": silence,
             "fps": 1 / interval if interval > 0 else None,
+            "delay": delay,
             "counts": counts,
             "verdict": latest.result.row(self.classes) if latest else None,
             "history": [
-                (result.frame, result.quality, result.tissue, result.confidence, delay, work)
-                for result, delay, work in history
+                (result.frame, result.quality, result.tissue, result.confidence, work)
+                for result, work in history
                 if result.frame > after
             ],
         }
         return state, latest.frame.view if latest and latest.frame else None
 
-    def _usual_interval(self) -> float:
-        return statistics.median_low(self._intervals or [0.0])
+    def _current_delay(self) -> float:
+        """The median over the last second's frames; earlier ones may have come at another pace."""
+        since = self._delays[-1][0] - 1
+        return statistics.median(delay for arrived, delay in self._delays if arrived >= since)
+
+    def _patience(self) -> float:
+        """Seconds of silence that make a stall. A gap like a recent one is the source's pace."""
+        usual = longest_interval(statistics.median_low(self._intervals or [0.0]))
+        return max(usual, min(2 * max(self._intervals, default=math.inf), _LONGEST_BENEFIT_SECONDS))
 
     def _status(self) -> str:
         if self._ending:
             return self._ending[0]
         if self._heard is None:
             return "waiting"
-        patience = longest_interval(self._usual_interval())
+        patience = self._patience()
         if self._clock() - self._heard > patience:
             return "stalled"
-        return "starting" if self._newest_arrival - self._newest_judged > patience else "live"
+        oldest_current = max(self._resumed, self._newest_arrival - patience)
+        return "starting" if self._newest_judged < oldest_current else "live"

@@ -30,13 +30,25 @@ def write_index(path: Path, entries: Sequence[IndexEntry]) -> None:
     colours = class_colours(dict.fromkeys(known + seen))
     page = render(
         "index.html",
-        rows=[(entry, _strips(entry, colours)) for entry in entries],
+        rows=[(entry, _strips(entry, colours), _class_counts(entry)) for entry in entries],
+        only_stills=bool(summaries) and all(summary["stills"] for summary in summaries),
+        has_lengths=any(summary["fps"] and not summary["stills"] for summary in summaries),
+        has_verdicts=any(summary["verdict"] for summary in summaries),
         counts=sum((Counter(summary["counts"]) for summary in summaries), Counter[str]()),
         n_failed=sum(entry.error is not None for entry in entries),
         quality_colours=QUALITY_COLOURS,
         class_colours=colours,
     )
     path.write_text(page, encoding="utf-8")
+
+
+def _class_counts(entry: IndexEntry) -> list[tuple[str, int]]:
+    """How many of a folder's stills show each class, the commonest first."""
+    counts = Counter[str]()
+    if entry.summary and entry.summary["stills"]:
+        for row in filter(lambda row: row.get("tissue"), entry.segments):
+            counts[row["tissue"]] += int(row["last_frame"]) - int(row["first_frame"]) + 1
+    return counts.most_common()
 
 
 def _strips(entry: IndexEntry, colours: Mapping[str, str]) -> dict[str, bytes]:

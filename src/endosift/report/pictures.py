@@ -6,6 +6,17 @@ import cv2
 import numpy as np
 
 from endosift._types import Array
+from endosift.geometry.view import View
+
+
+def displayed(view: View, reason: str | None) -> Array:
+    """A frame as a person sees it: stretched, unless it was rejected as dark.
+
+    Stretching would turn the few grey levels of a dark frame into bright static.
+    """
+    if reason != "dark":
+        return view.stretched
+    return cv2.convertScaleAbs(view.stretched, alpha=min(np.unique(view.levels).size / 255, 1))
 
 
 def jpeg(image: Array, quality: int = 75) -> bytes:

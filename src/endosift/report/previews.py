@@ -7,7 +7,7 @@ from pathlib import Path
 from endosift.geometry.view import View
 from endosift.pipeline.results import FrameResult
 from endosift.report.best import BestFrames
-from endosift.report.pictures import decode, jpeg, shrink
+from endosift.report.pictures import decode, displayed, jpeg, shrink
 
 BUDGET = 17_000_000
 _LARGE, _SMALL = 600, 300
@@ -18,7 +18,7 @@ _OVERHEAD = 1000
 class Previews:
     """Collects a picture of each distinct frame until the budget is spent, then makes room.
 
-    First the pictures are halved in size. Then they are thinned evenly over time, and doubtful
+    First the pictures are halved in size. Then they are thinned evenly over time, and uncertain
     and rejected frames keep theirs longest.
 
     Parameters
@@ -48,11 +48,12 @@ class Previews:
         """Take the next distinct frame."""
         self._best.add(result, view)
         if self.full_frames is not None:
-            (self.full_frames / f"{result.frame:06d}.jpg").write_bytes(jpeg(view.stretched, 92))
+            picture = jpeg(displayed(view, result.reason), 92)
+            (self.full_frames / f"{result.frame:06d}.jpg").write_bytes(picture)
         priority = self._priority(result)
         if priority <= self._floor:
             return
-        image = shrink(view.stretched, self._side)
+        image = shrink(displayed(view, result.reason), self._side)
         self._store(result.frame, jpeg(image))
         heapq.heappush(self._heap, (priority, result.frame))
         if max(image.shape) > _SMALL:

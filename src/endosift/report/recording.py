@@ -8,13 +8,13 @@ from typing import Any
 from urllib.parse import quote
 
 from endosift.geometry.field import Field
+from endosift.io.files import file_digest
 from endosift.models.evidence import Evidence
 from endosift.pipeline.results import FrameResult
-from endosift.report import palette
-from endosift.report.columns import pack
 from endosift.report.gallery import exhibit, mask_picture
 from endosift.report.pages import render
 from endosift.report.previews import Previews
+from endosift.report.viewer import viewer_context
 
 PAGE_LIMIT = 29_000_000
 
@@ -27,6 +27,7 @@ def write_report(
     previews: Previews,
     field: Field | None,
     evidence: Mapping[int, Evidence],
+    stills: Sequence[Path] = (),
 ) -> None:
     """Write ``report.html``.
 
@@ -42,23 +43,26 @@ def write_report(
         None if none was found. For stills, the page shows the first best frame's instead.
     evidence
         By frame number, for the frames of ``previews.best()``.
+    stills
+        The file of each frame, in a folder of stills. Labels are then kept under each image's own
+        digest, and so outlast a change to the rest of the folder.
     """
-    distinct = [result for result in results if result.repeat_of is None]
     best = previews.best()
     view = best[0][1] if best else None
     if summary["stills"]:
         field = view.field if view else None
-    # Corrections can name classes that the model does not know.
-    classes = dict.fromkeys([*summary["classes"], *(r.tissue for r in distinct if r.tissue)])
-    context = {
-        "summary": summary,
-        "palette": palette,
-        "class_colours": palette.class_colours(classes),
+    context: dict[str, Any] = viewer_context(summary, results) | {
         "exhibits": [exhibit(result, seen, evidence.get(result.frame)) for result, seen in best],
         "field": field,
         "mask": None if field is None else mask_picture(field, view),
-        "n_corrected": sum(result.corrected for result in distinct),
-        "data": _data(summary, distinct, list(classes), previews.full_frames),
+    }
+    data, folder = context["data"], previews.full_frames
+    data |= {
+        "label_path": summary["label_path"],
+        "full_frames": None if folder is None else quote(folder.name),
+        # A live stream has no digest; its saved labels must still not mix with another's.
+        "key": summary["input_digest"] or _digest(repr(data["columns"])),
+        "still_keys": [_digest(file.name + file_digest(file))[:20] for file in stills],
     }
     spent = len(render("report.html", pictures={}, **context).encode())
     pictures = {
@@ -68,22 +72,5 @@ def write_report(
     path.write_text(render("report.html", pictures=pictures, **context), encoding="utf-8")
 
 
-def _data(
-    summary: Mapping[str, Any],
-    distinct: Sequence[FrameResult],
-    classes: list[str],
-    full_frames: Path | None,
-) -> dict[str, object]:
-    keys = ("name", "label_path", "input_digest", "n_frames", "fps", "pixel_size", "stills")
-    columns = pack(distinct, summary["classes"])
-    return {
-        **{key: summary[key] for key in keys},
-        "model_classes": summary["classes"],
-        "classes": classes,
-        "quality_colours": palette.QUALITY_COLOURS,
-        "class_colours": palette.CLASS_COLOURS,
-        "full_frames": None if full_frames is None else quote(full_frames.name),
-        "columns": columns,
-        # A live stream has no digest; its saved labels must still not mix with another's.
-        "key": summary["input_digest"] or hashlib.sha256(repr(columns).encode()).hexdigest(),
-    }
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -109,6 +109,7 @@ def _analyze(job: Job, recording: Recording, progress: Progress, spare_core: boo
         summary = writer.finish(
             job.folder.name,
             label_path,
+            recording.files,
             source=source,
             format=recording.format,
             fps=recording.fps,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -65,17 +65,19 @@ class ResultsWriter:
             if self._previews is not None:
                 self._results.append(result)
 
-    def finish(self, name: str, label_path: str | None = None, **facts: Any) -> dict[str, Any]:
+    def finish(
+        self, name: str, label_path: str | None, files: Sequence[Path], /, **facts: Any
+    ) -> dict[str, Any]:
         """Write the remaining files, and return the summary.
 
         `facts` go into the summary: source, fps, warnings, input_digest. `label_path` is what label
-        tables made in the report call the recording.
+        tables made in the report call the recording, and `files` are those that it was read from.
         """
         self._frames.close()
         write_table(self._folder / "segments.csv", SEGMENT_COLUMNS, self._tally.segments)
         summary = self._summary(name) | facts
         if self._previews is not None:
-            self._write_report(self._previews, summary | {"label_path": label_path})
+            self._write_report(self._previews, summary | {"label_path": label_path}, files)
         (self._folder / "summary.json").write_text(json.dumps(summary, indent=2), encoding="ascii")
         return summary
 
@@ -107,7 +109,9 @@ class ResultsWriter:
             "input_digest": None,
         }
 
-    def _write_report(self, previews: Previews, summary: Mapping[str, Any]) -> None:
+    def _write_report(
+        self, previews: Previews, summary: Mapping[str, Any], files: Sequence[Path]
+    ) -> None:
         from endosift.report.recording import write_report
 
         model = self._analyzer.tissue_model
@@ -123,6 +127,7 @@ class ResultsWriter:
             previews=previews,
             field=self._analyzer.field,
             evidence=evidence,
+            stills=files if summary["stills"] and len(files) == len(self._results) else (),
         )
 
 

@@ -6,6 +6,10 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const percent = (share) => `${Math.round(share * 100)}%`;
 const counted = (n, noun) => `${n.toLocaleString("en-GB")} ${noun}${n === 1 ? "" : "s"}`;
 
+const addressValue = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
+// For a button whose first click moves on to another frame, which a second click would then hit.
+const firstClick = (action) => (event) => { if (event.detail <= 1) action(); };
+
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children.filter(Boolean));

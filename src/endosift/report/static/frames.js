@@ -1,4 +1,4 @@
-// The results of a recording's distinct frames, unpacked from the columns that columns.py wrote.
+// The results of a recording's distinct frames, unpacked from the columns that viewer.py wrote.
 // An "index" counts distinct frames; a "frame" is a number in the file, where repeats count too.
 function unpack(text, Type = Uint8Array) {
   const binary = atob(text);
@@ -29,8 +29,9 @@ function lastAtMost(sorted, value) {
 }
 
 class Frames {
-  constructor({ columns, n_frames, model_classes }) {
+  constructor({ columns, n_frames, model_classes, blind }) {
     this.total = n_frames;
+    this.blind = blind;
     this.classes = model_classes;
     this.numbers = unpack(columns.frame, Uint32Array);
     this.times = unpack(columns.time, Float32Array);
@@ -39,13 +40,13 @@ class Frames {
     this.length = this.numbers.length;
     this.probabilities = columns.probabilities.map(scoreColumn);
     for (const name of ["noise", "motion", "confidence"]) this[name] = scoreColumn(columns[name]);
-    for (const name of ["quality", "reason", "tissue"]) this[name] = wordColumn(columns[name]);
+    for (const name of ["quality", "reason", "tissue", "uncertain_reason"]) this[name] = wordColumn(columns[name]);
   }
 
   indexOf(frame) { return Math.max(0, lastAtMost(this.numbers, frame)); }
   lastRepeat(index) { return (this.numbers[index + 1] ?? this.total) - 1; }
   corrected(index) { return Boolean(this.flags[index] & 4); }
-  doubtful(index) { return Boolean(this.flags[index] & 3) && !this.corrected(index); }
+  uncertain(index) { return Boolean(this.flags[index] & 3) && !this.corrected(index); }
   verdict(index) { return this.tissue(index) ?? this.quality(index); }
   some(test) { return this.numbers.some((_, index) => test(index)); }
   count(test) { return this.numbers.reduce((sum, _, index) => sum + Boolean(test(index)), 0); }
@@ -68,6 +69,7 @@ class Frames {
       tissue: this.tissue(index),
       review: Boolean(this.flags[index] & 1),
       uncertain: Boolean(this.flags[index] & 2),
+      uncertain_reason: this.uncertain_reason(index),
       corrected: this.corrected(index),
       ...Object.fromEntries(probabilities),
     };

@@ -29,19 +29,21 @@ function setUpKeys({ frames, cursor, player, timeline, labelling }) {
     "=": () => timeline.zoom(2),
     "-": () => timeline.zoom(0.5),
     0: () => timeline.zoom(0),
-    d: () => labelling.nextDoubtful(),
+    d: () => labelling.nextUncertain(),
     s: () => cursor.toggleRange(),
     r: () => cursor.select(...frames.run(cursor.index)),
     escape: () => cursor.dropRange(),
     a: () => labelling.accept(),
     delete: () => labelling.give(null),
     backspace: () => labelling.give(null),
-    t: () => byId("download").requestSubmit(),
+    t: () => byId("show-download")?.click(),
     "?": () => byId("help").showModal(),
   };
 
   addEventListener("keydown", (event) => {
-    if (event.altKey || !event.key || byId("help").open || belongsToControl(event, moves)) return;
+    if (event.altKey || !event.key || document.querySelector("dialog[open]")) return;
+    if (event.target.matches("input[type=text]")) return finishTyping(event);
+    if (belongsToControl(event, moves)) return;
     const action = (event.ctrlKey || event.metaKey ? withControl : plain)[event.key.toLowerCase()];
     if (!action) return;
     event.preventDefault();
@@ -54,8 +56,15 @@ function setUpKeys({ frames, cursor, player, timeline, labelling }) {
   });
 }
 
+// After Enter or Escape the next key is meant as a label, unless a form has asked for another field.
+function finishTyping({ target, key }) {
+  if (key !== "Escape" && !(key === "Enter" && target.validity.valid)) return;
+  addEventListener("keyup", () => { if (document.activeElement === target) leaveField(); }, { once: true });
+}
+
+function leaveField() { byId("track").focus({ preventScroll: true }); }
+
 function belongsToControl({ target, key }, moves) {
-  if (target.matches("input[type=text]")) return true;
   if (target.matches("input[type=range]")) return key.toLowerCase() in moves;
   return key === " " && target.matches("button, input, summary");
 }

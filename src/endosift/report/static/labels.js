@@ -1,124 +1,105 @@
-// A person's labels, kept apart from the verdicts and saved in the browser.
-// What is saved is the list of edits, in the file's frame numbers. So undo survives a reload, and
-// the work survives a new analysis of the same recording, whatever that counts as a repeat.
+// A person's labels, kept apart from the verdicts, and the steps that undo them.
+//
+// Labels travel as runs, [first frame, last frame, label, note], in the file's frame numbers, so
+// they outlast a new analysis whatever that counts as a repeat. A store keeps them: the browser
+// for a report, and the study's table for the app. It is an Observable with `runs`, `history`,
+// `typed` and `removed` classes, `fields` and `problem`, and the methods that are called below.
 const QUALITY_LABELS = ["informative", "noise", "motion", "unsure"];
-// Typed classes are shared between reports, so that a key means one class throughout a cohort.
-const CLASSES_KEY = "endosift:classes";
+const REJECTIONS = ["noise", "motion", "dropped"];
+const UNDO_STEPS = 200;
 
 class Labels extends Observable {
-  saved = true;
-
-  constructor(frames, data) {
+  constructor(frames, store, given) {
     super();
-    this.frames = frames;
-    this.given = data.classes;
-    this.key = `endosift:labels:${data.key}`;
+    Object.assign(this, { frames, store, given });
+    store.watch(() => this.#load());
     this.#load();
-    // Without this, a second tab on the same recording would overwrite the first one's work.
-    addEventListener("storage", (event) => {
-      if ([this.key, CLASSES_KEY].includes(event.key)) this.#load();
-    });
   }
 
-  get classes() {
-    const names = new Set([...this.given, ...this.typed, ...this.counts.keys()]);
-    return [...names].filter((name) => !QUALITY_LABELS.includes(name));
+  // The class of each number key. A removed class leaves a gap, so that the others keep their keys.
+  get slots() {
+    const { typed, removed } = this.store;
+    const listed = [...this.given, ...typed.filter((name) => !this.given.includes(name))];
+    const used = [...this.counts.keys()].filter((name) => !listed.includes(name) && !QUALITY_LABELS.includes(name));
+    return [...listed.map((name) => (removed.includes(name) && this.removable(name) ? null : name)), ...used];
   }
 
+  get classes() { return this.slots.filter(Boolean); }
   at(index) { return this.values[index]; }
+  noteAt(index) { return this.notes[index]; }
+  entry(index) { return [this.values[index], this.notes[index]]; }
 
-  // The runs of one label among indices first to last, as [first frame, last frame, label].
-  runs(labelOf = (index) => this.at(index), first = 0, last = this.frames.length - 1) {
+  // The runs of one label and note among indices first to last.
+  runs(entryOf = (index) => this.entry(index), first = 0, last = this.frames.length - 1) {
     const runs = [];
     for (let index = first; index <= last; index++) {
-      const label = labelOf(index);
-      if (index === first || label !== runs.at(-1)[2]) runs.push([this.frames.numbers[index], 0, label]);
-      runs.at(-1)[1] = this.frames.lastRepeat(index);
+      const [label, note = null] = entryOf(index);
+      const open = runs.at(-1);
+      if (open && open[2] === label && open[3] === note) open[1] = this.frames.lastRepeat(index);
+      else runs.push([this.frames.numbers[index], this.frames.lastRepeat(index), label, note]);
     }
     return runs;
   }
 
-  // Labels indices first to last, as one step of undo; a null label removes.
-  apply(first, last, labelOf) {
-    this.work.done.push(this.runs(labelOf, first, last));
-    this.work.undone = [];
-    this.#save();
+  // One step of undo: `entryOf` gives [label, note] for each index, [null] to remove the label, or
+  // nothing to leave it alone. Frames left alone are not sent, so another tab's work there stands.
+  apply(first, last, entryOf) {
+    const changed = (source) => this.runs((index) => (entryOf(index) ? source(index) : [undefined]), first, last)
+      .filter((run) => run[2] !== undefined);
+    const step = { before: changed((index) => this.entry(index)), after: changed(entryOf) };
+    if (!step.after.length) return;
+    const { history } = this.store;
+    Object.assign(history, { done: [...history.done, step].slice(-UNDO_STEPS), undone: [] });
+    this.#save(step.after);
   }
 
-  undo() { return this.#move(this.work.done, this.work.undone); }
-  redo() { return this.#move(this.work.undone, this.work.done); }
-
-  remember(field, value) {
-    this.work.fields[field] = value;
-    this.#write(this.key, this.work);
-  }
+  undo() { return this.#move("done", "undone", "before"); }
+  redo() { return this.#move("undone", "done", "after"); }
 
   // Returns the class's name, which may be that of one that differs only in case.
   addClass(text) {
     const name = text.trim().replace(/\s+/g, " ");
-    const same = (other) => other.toLowerCase() === name.toLowerCase();
+    const same = (other) => other?.toLowerCase() === name.toLowerCase();
     const known = [...QUALITY_LABELS, ...this.classes].find(same);
-    if (name && !known) this.#setTyped([...this.typed, name]);
-    return known ?? name;
+    return known ?? (name && this.store.addClass(this.store.typed.find(same) ?? name));
   }
 
   removable(name) { return !this.given.includes(name) && !this.counts.has(name); }
-  removeClass(name) { this.#setTyped(this.typed.filter((other) => other !== name)); }
-
-  #setTyped(names) {
-    this.typed = names;
-    this.#write(CLASSES_KEY, names);
-    this.changed();
-  }
 
   // Returns the first and last index that the step touched, or null if there was no step.
-  #move(from, to) {
-    const step = from.pop();
+  #move(from, to, side) {
+    const step = this.store.history[from].pop();
     if (!step) return null;
-    to.push(step);
-    this.#save();
-    return [this.frames.indexOf(step[0][0]), this.frames.indexOf(step.at(-1)[1])];
+    this.store.history[to].push(step);
+    this.#save(step[side]);
+    return [this.frames.indexOf(step.after[0][0]), this.frames.indexOf(step.after.at(-1)[1])];
   }
 
   #load() {
-    this.work = this.#read(this.key) ?? { done: [], undone: [], fields: {} };
-    this.typed = this.#read(CLASSES_KEY) ?? [];
-    this.#replay();
+    this.values = new Array(this.frames.length).fill(null);
+    this.notes = new Array(this.frames.length).fill(null);
+    this.#paint(this.store.runs);
+    this.changed();
   }
 
-  #save() {
-    this.#write(this.key, this.work);
-    this.#replay();
+  #save(change) {
+    this.#paint(change);
+    this.store.save(change, this.runs());
+    this.changed();
   }
 
-  #replay() {
-    const { numbers } = this.frames;
-    this.values = new Array(numbers.length).fill(null);
-    for (const [first, last, label] of this.work.done.flat()) {
-      this.values.fill(label, lastAtMost(numbers, first - 1) + 1, lastAtMost(numbers, last) + 1);
+  #paint(runs) {
+    const { frames } = this;
+    for (const [first, last, label, note = null] of runs.filter((run) => run[0] < frames.total)) {
+      const index = frames.indexOf(first);
+      // As in an export, a label on a repeat counts for its frame unless that has one of its own.
+      const start = index + (frames.numbers[index] < first && this.values[index] !== null);
+      this.values.fill(label, start, frames.indexOf(last) + 1);
+      this.notes.fill(note, start, frames.indexOf(last) + 1);
     }
     this.counts = new Map();
     for (const label of this.values) {
       if (label !== null) this.counts.set(label, (this.counts.get(label) ?? 0) + 1);
-    }
-    this.changed();
-  }
-
-  // Storage can be forbidden or full. Labelling then goes on, and the page warns.
-  #read(key) {
-    try {
-      return JSON.parse(localStorage.getItem(key));
-    } catch {
-      this.saved = false;
-      return null;
-    }
-  }
-
-  #write(key, value) {
-    try {
-      localStorage.setItem(key, JSON.stringify(value));
-    } catch {
-      this.saved = false;
     }
   }
 }

@@ -3,7 +3,7 @@ const POLL_MS = 40;
 const TIMEOUT_MS = 1500;
 const STATES = {
   waiting: ["Waiting", () => "No frame has come yet."],
-  starting: ["Starting", () => "Frames are coming in. The first verdict follows once the field is found."],
+  starting: ["Starting", () => "Frames are coming in. The first verdict waits for up to 32 of them, to find the field."],
   live: ["Live", () => ""],
   stalled: ["Stalled", (state) => `No frame for ${Math.floor(state.silence)} s.`],
   ended: ["Ended", () => "The source has no more frames."],
@@ -19,9 +19,7 @@ let shown = -1;
 let over = false;
 
 function remember(rows) {
-  const entries = rows.map(([frame, quality, tissue, confidence, delay, work]) => (
-    { frame, quality, tissue, confidence, delay, work }
-  ));
+  const entries = rows.map(([frame, quality, tissue, confidence, work]) => ({ frame, quality, tissue, confidence, work }));
   recent = [...recent, ...entries].slice(-data.history);
 }
 
@@ -35,23 +33,31 @@ const lanes = [
   ] : []),
 ];
 
-function milliseconds(values, share) {
-  if (!values.length) return "–";
-  const value = 1000 * values.sort((a, b) => a - b)[Math.ceil(share * values.length) - 1];
-  return `${value.toFixed(value < 10 ? 1 : 0)} ms`;
+const quantile = (values, share) => values.sort((a, b) => a - b)[Math.ceil(share * values.length) - 1];
+
+function duration(seconds) {
+  if (seconds == null) return "–";
+  return seconds < 1 ? `${(1000 * seconds).toFixed(seconds < 0.01 ? 1 : 0)} ms` : `${seconds.toFixed(1)} s`;
 }
 
 function showReadings(state) {
   const live = state.status === "live";
-  const timed = live ? recent.filter((row) => row.work !== null) : [];
-  byId("delay").textContent = milliseconds(timed.map((row) => row.delay), 0.5);
-  byId("work").textContent = milliseconds(timed.map((row) => row.work), 0.99);
+  const work = live ? recent.map((row) => row.work).filter((seconds) => seconds !== null) : [];
+  byId("delay").textContent = duration(state.delay);
+  byId("work").textContent = duration(quantile(work, 0.99));
   byId("fps").textContent = live && state.fps ? state.fps.toFixed(1) : "–";
   byId("behind").hidden = !live || !recent.slice(-60).some((row) => row.quality === "dropped");
   byId("span").textContent = recent.length ? `Frames ${recent[0].frame} to ${recent.at(-1).frame}` : "";
   for (const [quality, count] of Object.entries(state.counts ?? {})) {
     byId(`count-${quality}`).textContent = count.toLocaleString("en-GB");
   }
+}
+
+function showLargeVerdict(row) {
+  showVerdict(byId("verdict"), row, data.classes, colourOf);
+  const main = byId("verdict").querySelector(row.tissue ? ".tissue-verdict" : ".quality-verdict");
+  main.classList.add("main");
+  main.style.setProperty("--letters", (row.tissue ?? row.quality).length);
 }
 
 function showFrame({ verdict, picture }) {
@@ -62,7 +68,7 @@ function showFrame({ verdict, picture }) {
   coloured(byId("screen"), verdict ? colourOf(verdict.quality) : "");
   const place = verdict ? [`Frame ${verdict.frame}`, verdict.time !== null && clock(verdict.time)] : [];
   byId("position").textContent = place.filter(Boolean).join(" · ");
-  if (verdict) showVerdict(byId("verdict"), verdict, data.classes, colourOf);
+  if (verdict) showLargeVerdict(verdict);
   else byId("verdict").replaceChildren(element("p", { className: "muted" }, "No current verdict."));
 }
 

@@ -22,13 +22,14 @@ class Pictures {
 class Player {
   #timer = null;
 
-  constructor(frames, pictures, cursor, data, colourOf) {
+  constructor({ frames, pictures, cursor, data, colourOf }) {
     Object.assign(this, { frames, pictures, cursor, colourOf, fps: data.fps });
     cursor.watch(() => this.#show());
     byId("play").onclick = () => this.toggle();
     for (const id of ["back", "previous"]) byId(id).onclick = () => cursor.moveTo(cursor.index - 1);
     for (const id of ["forward", "next"]) byId(id).onclick = () => cursor.moveTo(cursor.index + 1);
-    byId("current").querySelector("img").onerror = () => this.#useOwnPreviews();
+    byId("current").querySelector("img").onerror = () => this.#showMissing();
+    byId("enlarge").onclick = () => byId("enlarge").setAttribute("aria-pressed", document.body.classList.toggle("enlarged"));
     setUpTone();
   }
 
@@ -56,8 +57,12 @@ class Player {
     }, due - performance.now());
   }
 
-  #useOwnPreviews() {
-    if (!this.pictures.folder) return;
+  #showMissing() {
+    if (!this.pictures.folder) {
+      byId("current").querySelector("img").hidden = true;
+      Object.assign(byId("current").querySelector(".borrowed"), { hidden: false, textContent: "This picture cannot be shown." });
+      return;
+    }
     this.pictures.folder = null;
     const text = "The full-size pictures are not beside this page, so it shows its own previews.";
     document.querySelector(".workspace").before(element("p", { className: "warning small" }, text));
@@ -70,8 +75,8 @@ class Player {
     const time = Number.isNaN(frames.times[index]) ? null : clock(frames.times[index], 2);
     const repeats = frames.lastRepeat(index) - frames.numbers[index];
     const parts = [`Frame ${frames.numbers[index]}`, time, frames.files?.[index], repeats && counted(repeats, "repeat")];
-    byId("position").textContent = parts.filter(Boolean).join(" · ");
-    showVerdict(byId("verdict"), frames.row(index), frames.classes, this.colourOf);
+    byId("position").textContent = byId("position").title = parts.filter(Boolean).join(" · ");
+    if (!frames.blind) showVerdict(byId("verdict"), frames.row(index), frames.classes, this.colourOf);
   }
 
   #fill(slot, index) {
@@ -85,7 +90,7 @@ class Player {
     notice.textContent = picture ? `No preview. This shows frame ${picture.frame}.` : "No preview.";
     const quality = this.frames.quality(index);
     const words = [frame, quality, this.frames.reason(index)].filter((word) => word !== null);
-    caption.replaceChildren(swatch(this.colourOf(quality)), words.join(" · "));
+    caption.replaceChildren(...(this.frames.blind ? [`${frame}`] : [swatch(this.colourOf(quality)), words.join(" · ")]));
   }
 }
 

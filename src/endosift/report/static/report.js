@@ -1,56 +1,22 @@
-// Puts the report together.
-function reportLanes(frames, labels, thresholds, colourOf) {
-  const named = (wordAt) => bands((index) => wordAt(index) && colourOf(wordAt(index)));
-  const marked = (test, colour) => bands((index) => test(index) && colour);
-  const score = (name) => [bars(frames[name], colourOf(name)), rule(() => thresholds[name])];
-  const hasTissue = frames.classes.length > 0;
-  const lanes = [
-    ["Quality", 20, [named(frames.quality)], true],
-    ["Tissue", 20, [named(frames.tissue)], hasTissue || frames.some(frames.tissue)],
-    ["Confidence", 20, [bars(frames.confidence, "#8fa3bd")], hasTissue],
-    ["Noise", 16, score("noise"), thresholds.used],
-    ["Motion", 16, score("motion"), thresholds.used],
-    ["Would keep", 10, [marked((index) => thresholds.keeps(index), colourOf("informative"))], thresholds.used],
-    ["Doubtful", 10, [marked((index) => frames.doubtful(index), "#882255")], true],
-    ["Your labels", 16, [named((index) => labels.at(index))], true],
-  ];
-  return lanes.filter((lane) => lane[3]).map(([name, height, painters]) => ({ name, height, painters }));
-}
-
-function colourFinder(labels, data) {
-  const colours = new Map(Object.entries(data.quality_colours));
-  labels.watch(() => {
-    labels.classes.forEach((name, k) => colours.set(name, data.class_colours[k % data.class_colours.length]));
-  });
-  return (name) => colours.get(name) ?? "#9aa5b4";
-}
-
-function start() {
+// A report: the viewer, with its pictures in the page and its labels in the browser.
+function startReport() {
   const data = embedded("data");
-  const frames = new Frames(data);
-  const cursor = new Cursor(frames.length);
-  const labels = new Labels(frames, data);
-  const colourOf = colourFinder(labels, data);
-  const thresholds = new Thresholds(frames);
-  const player = new Player(frames, new Pictures(frames, embedded("pictures"), data), cursor, data, colourOf);
-  const timeline = new Timeline(frames, cursor, reportLanes(frames, labels, thresholds, colourOf));
-  const labelling = new Labelling(frames, labels, cursor, player, colourOf);
-  setUpDownload(frames, labels, data, colourOf);
-  setUpKeys({ frames, cursor, player, timeline, labelling });
-  for (const source of [labels, thresholds]) source.watch(() => timeline.paint());
-  byId("accept-thresholds").onclick = () => labelling.acceptThresholds(thresholds);
-  byId("show-help").onclick = () => byId("help").showModal();
-
-  const best = [...document.querySelectorAll("button.frame")];
-  const show = (button) => cursor.moveTo(frames.indexOf(Number(button?.dataset.frame ?? 0)));
-  for (const button of best) {
+  const viewer = new Viewer(data, new BrowserStore(data), (frames) => new Pictures(frames, embedded("pictures"), data));
+  setUpDownload(viewer);
+  setUpUpload(viewer);
+  for (const button of document.querySelectorAll("button.frame")) {
     button.onclick = () => {
-      show(button);
+      viewer.cursor.moveTo(viewer.frames.indexOf(Number(button.dataset.frame)));
       scrollTo({ top: 0, behavior: "smooth" });
     };
   }
-  labels.changed();
-  show(best[1] ?? best[0]);
+  byId("show-download").onclick = () => {
+    byId("download").scrollIntoView({ block: "center" });
+    byId("download").requestSubmit();
+  };
+  // A report can be sent on its own, so it links back only if it was opened from its cohort's page.
+  const sort = addressValue("cohort");
+  if (sort !== null) Object.assign(byId("back-link"), { hidden: false, href: `../index.html#${new URLSearchParams({ sort })}` });
 }
 
-start();
+startReport();

@@ -1,6 +1,8 @@
 // The zoomable timeline: which indices it shows, its axis, and what the pointer does on it.
 const AXIS_HEIGHT = 16;
 const FEWEST_SHOWN = 12;
+// A hand that clicks also moves a little, and must not select a range by that.
+const LEAST_DRAG_PIXELS = 6;
 
 class Timeline {
   first = 0;
@@ -15,7 +17,7 @@ class Timeline {
     byId("zoom-out").onclick = () => this.zoom(0.5);
     byId("zoom-all").onclick = () => this.zoom(0);
     this.track.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
-    onDrag(this.track, (share, event) => cursor.moveTo(this.#indexAt(share), event.shiftKey));
+    onDrag(this.track, (share, event) => this.#drag(share, event));
     onDrag(byId("overview"), (share) => this.#look(share * frames.length - this.count / 2, this.count));
   }
 
@@ -46,11 +48,23 @@ class Timeline {
 
   #indexAt(share) { return this.first + Math.min(Math.floor(share * this.count), this.count - 1); }
 
+  #drag(share, event) {
+    const { cursor } = this;
+    if (event.type === "pointerdown") {
+      cursor.moveTo(this.#indexAt(share), event.shiftKey);
+      this.pressed = { x: event.clientX, anchor: cursor.anchor ?? cursor.index };
+    } else if (Math.abs(event.clientX - this.pressed.x) >= LEAST_DRAG_PIXELS) {
+      this.pressed.x = Infinity;
+      cursor.select(this.pressed.anchor, this.#indexAt(share), cursor.held);
+    }
+  }
+
   #follow() {
     const { index } = this.cursor;
     if (index < this.first || index >= this.first + this.count) this.#look(index - this.count / 2, this.count);
     this.track.setAttribute("aria-valuenow", this.frames.numbers[index]);
-    this.track.setAttribute("aria-valuetext", `${this.frames.numbers[index]}, ${this.frames.verdict(index)}`);
+    const verdict = this.frames.blind ? "" : `, ${this.frames.verdict(index)}`;
+    this.track.setAttribute("aria-valuetext", `${this.frames.numbers[index]}${verdict}`);
     this.#placeMarks();
   }
 

@@ -5,6 +5,9 @@ const REASONS = new Map([
   ["saturated", "too much light"],
   ["streak", "smeared while it was scanned"],
   ["jump", "it does not match its neighbours"],
+  ["blur", "out of focus"],
+  ["no image", "a card, bars or a frozen picture"],
+  ["damaged", "it could not be read from the file"],
   ["low entropy", "too little detail"],
 ]);
 
@@ -25,8 +28,16 @@ function headline(text, colour, ...badges) {
 function reasonFor(row) {
   if (row.corrected) return "Set by a label table; the scores are the model's.";
   if (row.quality === "dropped") return "Lost, because the source ran ahead.";
-  if (!row.reason) return "";
-  return `Rejected as ${[row.reason, REASONS.get(row.reason)].filter(Boolean).join(": ")}.`;
+  const rejected = row.reason && `Rejected as ${[row.reason, REASONS.get(row.reason)].filter(Boolean).join(": ")}.`;
+  return [rejected, row.review && "Uncertain: a score is near its threshold."].filter(Boolean).join(" ");
+}
+
+// Why the class is uncertain, and why it is not the one with the longest bar.
+function tissueReason(row, likeliest) {
+  const outvoted = row.tissue && row[`p_${likeliest}`] > row[`p_${row.tissue}`];
+  const vote = row.corrected ? "Set by a label table." : "Most nearby frames chose this; bars are means.";
+  const doubt = `Uncertain: ${row.uncertain_reason ?? "low confidence, or unlike the training frames"}.`;
+  return [row.uncertain && doubt, outvoted && vote].filter(Boolean).join(" ");
 }
 
 function tissueVerdict(row, classes, colourOf) {
@@ -38,19 +49,17 @@ function tissueVerdict(row, classes, colourOf) {
     ? headline(row.tissue, colourOf(row.tissue), row.uncertain && "uncertain")
     : headline("No tissue class", "var(--track)");
   const meters = shown.map((name) => meter(name, probability(name), colourOf(name), percent));
-  return element("div", { className: "tissue-verdict" }, title, ...meters);
+  const reason = element("p", { className: "reason" }, tissueReason(row, likeliest[0]));
+  return element("div", { className: "tissue-verdict" }, title, reason, ...meters);
 }
 
 // `row` has the keys of frames.csv.
 function showVerdict(target, row, classes, colourOf) {
-  const badges = [row.review && "doubtful", row.corrected && "corrected"];
+  const badges = [row.review && "uncertain", row.corrected && "corrected"];
   const decimals = (value) => (Math.round(value * 100 + 1e-6) / 100).toFixed(2);
   const score = (name) => meter(`${name} score`, row[`${name}_score`], colourOf(name), decimals);
-  target.replaceChildren(
-    headline(row.quality, colourOf(row.quality), ...badges),
-    element("p", { className: "reason" }, reasonFor(row)),
-    score("noise"),
-    score("motion"),
-  );
+  const title = headline(row.quality, colourOf(row.quality), ...badges);
+  const reason = element("p", { className: "reason" }, reasonFor(row));
+  target.replaceChildren(element("div", { className: "quality-verdict" }, title, reason, score("noise"), score("motion")));
   if (classes.length || row.tissue) target.append(tissueVerdict(row, classes, colourOf));
 }

@@ -1,18 +1,58 @@
-"""Pack a recording's results for the page: one small binary column for each value."""
+"""What the viewer's page needs of a recording, in a report and in the app alike."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from endosift.pipeline.results import FrameResult
+from endosift.report import palette
 
 # static/frames.js reads these back. Scores are rounded down to half-hundredths, so that they
 # stay on their own side of every threshold that the page's sliders offer.
 _STEPS, _MISSING = 200, 255
 
 
-def pack(distinct: Sequence[FrameResult], classes: Sequence[str]) -> dict[str, object]:
+def viewer_context(
+    summary: Mapping[str, Any], results: Sequence[FrameResult], *, blind: bool = False
+) -> dict[str, Any]:
+    """Return the variables of ``viewer.html``; its scripts get those under `data`.
+
+    Parameters
+    ----------
+    summary
+        The content of ``summary.json``.
+    results
+        One for every frame, repeats included.
+    blind
+        Leave out every verdict and score, for independent reading.
+    """
+    distinct = [result for result in results if result.repeat_of is None]
+    if blind:
+        distinct = [FrameResult(result.frame, result.time, result.file) for result in distinct]
+    known = [] if blind else summary["classes"]
+    # Corrections can name classes that the model does not know.
+    classes = list(dict.fromkeys([*known, *(r.tissue for r in distinct if r.tissue)]))
+    keys = ("name", "input_digest", "n_frames", "fps", "pixel_size", "stills")
+    return {
+        "summary": summary,
+        "palette": palette,
+        "class_colours": palette.class_colours(classes),
+        "n_corrected": sum(result.corrected for result in distinct),
+        "data": {
+            **{key: summary[key] for key in keys},
+            "blind": blind,
+            "model_classes": known,
+            "classes": classes,
+            "quality_colours": palette.QUALITY_COLOURS,
+            "class_colours": palette.CLASS_COLOURS,
+            "columns": _pack(distinct, known),
+        },
+    }
+
+
+def _pack(distinct: Sequence[FrameResult], classes: Sequence[str]) -> dict[str, object]:
     """Return the results of distinct frames as base64 columns, about 16 bytes a frame."""
     return {
         "frame": _column((r.frame for r in distinct), "<u4"),
@@ -25,6 +65,7 @@ def pack(distinct: Sequence[FrameResult], classes: Sequence[str]) -> dict[str, o
         "quality": _words([r.quality for r in distinct]),
         "reason": _words([r.reason for r in distinct]),
         "tissue": _words([r.tissue for r in distinct]),
+        "uncertain_reason": _words([None for _ in distinct]),
         "files": [r.file for r in distinct] if any(r.file for r in distinct) else None,
     }
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 import numpy as np
@@ -25,6 +26,8 @@ from endosift.models.novelty import Novelty
 from endosift.models.scale import Scale, check_contrast
 from endosift.models.tissue_encoders import ENCODERS, Encoder
 from endosift.models.tissue_recipes import TissueRecipe
+from endosift.models.validation import Validation
+from endosift.models.verdicts import UNKNOWN_SCALE, SiteRule, uncertain_reason
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -50,9 +53,11 @@ class _Learned:
     classes: Annotated[tuple[str, ...], msgspec.Meta(min_length=2, max_length=1000)]
     least_confidence: Annotated[float, msgspec.Meta(ge=0, le=1)]
     least_entropy: Annotated[float, msgspec.Meta(ge=0, le=8)] | None
+    site_rule: SiteRule | None = None
+    validation: Validation | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TissueModel:
     """Names the tissue in a frame.
 
@@ -60,7 +65,7 @@ class TissueModel:
     ----------
     classes : tuple of str
     least_confidence : float
-        Verdicts under this probability are uncertain.
+        Verdicts under this probability are uncertain. At 1, all are.
     least_entropy : float or None
         Frames under this many bits are pruned.
     trained_on : uint64 array
@@ -69,6 +74,10 @@ class TissueModel:
         By which it recognises cropped or compressed copies too. Older models have none.
     digest : str or None
         Of the file that the model was read from.
+    site_rule : SiteRule or None
+        How frames add up to a site's verdict. Older models have none, and take the majority.
+    validation : Validation or None
+        The balanced accuracy on patients held out during training, if any could be.
     """
 
     encoder: Encoder
@@ -81,6 +90,8 @@ class TissueModel:
     trained_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     digest: str | None = None
     signatures: Array = field(default_factory=lambda: np.zeros((0, 4), np.uint64))
+    site_rule: SiteRule | None = None
+    validation: Validation | None = None
 
     @property
     def recipe(self) -> TissueRecipe:
@@ -92,6 +103,38 @@ class TissueModel:
 
     def prunes(self, view: View) -> bool:
         return self.least_entropy is not None and frame_entropy(view) < self.least_entropy
+
+    def uncertain_reason(self, view: View, is_novel: bool, confidence: float) -> str | None:
+        """Why the verdict on a frame is uncertain, if it is."""
+        if is_novel and self.scale.is_guessed(view):
+            return UNKNOWN_SCALE
+        return uncertain_reason(confidence, self.least_confidence, is_novel)
+
+    def card(self) -> dict[str, Any]:
+        """Say what the model is for, and how far it can be trusted.
+
+        Returns
+        -------
+        dict
+            ``purpose``, ``method``, ``classes``, ``background``, the figures of ``validation``, and
+            ``accuracy``, which gives them in a sentence. All are JSON's types.
+        """
+        return {
+            "purpose": self.recipe.purpose,
+            "method": self.recipe.method,
+            "classes": list(self.classes),
+            "background": self.recipe.background,
+            "validation": self.validation and asdict(self.validation),
+            "accuracy": str(self.validation or "It holds no measure of accuracy on new patients."),
+        }
+
+    def __repr__(self) -> str:
+        return f"<{self.recipe.method} tissue model of {', '.join(self.classes)}>"
+
+    def _repr_html_(self) -> str:
+        card = self.card() | {"classes": ", ".join(self.classes), "validation": None}
+        rows = (f"<tr><th>{k}</th><td>{escape(text)}</td></tr>" for k, text in card.items() if text)
+        return f"<table><caption>Tissue model</caption>{''.join(rows)}</table>"
 
     def embed(
         self,
@@ -216,7 +259,9 @@ class TissueModel:
         force : bool
             Replace a file that is already there.
         """
-        learned = _Learned(self.classes, self.least_confidence, self.least_entropy)
+        learned = _Learned(
+            self.classes, self.least_confidence, self.least_entropy, self.site_rule, self.validation
+        )
         meta = {
             "recipe": self.recipe,
             "scale": self.scale,
@@ -262,6 +307,8 @@ class TissueModel:
         classifier.check_width(encoder.n_features)
         if n_dimensions > encoder.n_features:
             raise container.invalid("its novelty check expects more features")
+        if learned.site_rule and (learned.site_rule.background or 0) >= n_classes:
+            raise container.invalid("its background is none of its classes")
         return cls(
             encoder,
             learned.classes,
@@ -273,6 +320,8 @@ class TissueModel:
             container.array("trained_on", np.uint64, (None,)),
             container.digest,
             container.rows("signatures", np.uint64, 4),
+            learned.site_rule,
+            learned.validation,
         )
 
 

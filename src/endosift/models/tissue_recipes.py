@@ -57,6 +57,12 @@ class TissueRecipe(Checked):
         For `deep`, a model name or a local folder. A model stores "local" in place of a folder.
     atlas : bool
         Store small pictures of training frames, to show beside verdicts.
+    background : str, optional
+        The healthy class, which any site may show. Another label for a whole recording or folder
+        then means "somewhere in this site".
+    purpose : str, optional
+        Your own words on what the model is for, which every page shows. They are stored in the
+        model, so name no patient.
     """
 
     method: str = "default"
@@ -71,6 +77,8 @@ class TissueRecipe(Checked):
     backbone: str = "facebook/dinov2-small"
     atlas: bool = False
     seed: Seed = 0
+    background: str | None = None
+    purpose: Annotated[str, msgspec.Meta(max_length=500)] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

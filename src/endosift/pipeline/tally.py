@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+from endosift.models.verdicts import winner
 from endosift.pipeline.results import QUALITIES, FrameResult
-from endosift.pipeline.voting import winner
 
 SEGMENT_COLUMNS = ("first_frame", "last_frame", "start_time", "end_time", "quality", "tissue")
 

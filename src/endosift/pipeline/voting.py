@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from endosift._types import Array
+from endosift.models.verdicts import winner
 
 
 class Voting(NamedTuple):
@@ -36,8 +37,3 @@ def majority(
     mean = table.mean(axis=0)
     choices = table.argmax(axis=1) if choices is None else choices
     return winner(np.bincount(choices, minlength=mean.size), mean), mean
-
-
-def winner(votes: Sequence[int] | Array, mean: Sequence[float] | Array) -> int:
-    """The class with the most votes. A tie goes to the higher mean probability."""
-    return max(range(len(votes)), key=lambda n: (votes[n], mean[n]))

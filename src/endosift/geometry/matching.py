@@ -50,7 +50,7 @@ class Neighbour(NamedTuple):
 
 def match_views(earlier: View, later: View) -> Match:
     """Align two frames of one field."""
-    matcher = _matcher(thumbnail(later).grid)
+    matcher = matcher_for(thumbnail(later).grid)
     return matcher.match(earlier.derived(_pattern), later.derived(_pattern))
 
 
@@ -70,6 +70,7 @@ class Matcher:
         allowed = np.outer(*reaches) & (overlap > _LEAST_OVERLAP)
         # Dividing by the whole overlap would favour the far shifts, where chance peaks are highest.
         self._weights = allowed / np.maximum(overlap, _LEAST_OVERLAP) ** 0.6
+        self._per_overlap = (allowed / np.maximum(overlap, _LEAST_OVERLAP)).astype(np.float32)
 
     def spectrum(self, image: Array) -> Array:
         """The transform that `match` needs, which serves for both of a frame's neighbours."""
@@ -89,15 +90,25 @@ class Matcher:
         evidence = math.atanh(min(max(fit, 0), 0.9999)) * math.sqrt(shared.sum() / self._area)
         return Match(math.tanh(evidence), (dx, dy))
 
+    def repetition(self, spectrum: Array) -> float:
+        """An image's highest correlation with itself, at any peak but that of no shift."""
+        likeness = _correlate(spectrum, spectrum) * self._per_overlap
+        power = float(likeness[0, 0]) + 1e-9
+        wrapped = cv2.copyMakeBorder(likeness, 1, 1, 1, 1, cv2.BORDER_WRAP)
+        is_peak = likeness >= cv2.dilate(wrapped, np.ones((3, 3), np.uint8))[1:-1, 1:-1]
+        is_peak[0, 0] = False
+        return float((likeness * is_peak).max()) / power
+
 
 @lru_cache(maxsize=8)
-def _matcher(grid: ThumbnailGrid) -> Matcher:
+def matcher_for(grid: ThumbnailGrid) -> Matcher:
+    """The matcher for the coarse detail of one field's thumbnails."""
     return Matcher(grid.coarse_mask)
 
 
 def _pattern(view: View) -> tuple[Array, Array]:
     small = thumbnail(view)
-    return small.coarse, _matcher(small.grid).spectrum(small.coarse)
+    return small.coarse, matcher_for(small.grid).spectrum(small.coarse)
 
 
 def _correlate(first: Array, second: Array) -> Array:

@@ -20,6 +20,7 @@ from endosift.geometry.view import Limits, View, checked_frame
 from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
 from endosift.models.scale import check_contrast
 from endosift.pipeline.field import FieldStage
+from endosift.pipeline.placement import PlacementStage
 from endosift.pipeline.registration import RegistrationStage
 from endosift.pipeline.repeats import RepeatStage
 from endosift.pipeline.results import FrameResult
@@ -99,6 +100,7 @@ class Analyzer:
         self._triage = TriageStage(self.triage_model)
         self._tissue = TissueStage(self.tissue_model)
         self._vote = VoteStage(self.tissue_model, self.settings.voting(window))
+        self._placement = PlacementStage(self.settings.stills)
         self._n_frames = 0
         self._times: deque[float] = deque(maxlen=10)
 
@@ -116,7 +118,9 @@ class Analyzer:
     def delay(self) -> int:
         """The most distinct frames by which a result lags its frame, once the start is past."""
         early = self._field.delay + self._repeats.delay + self._registration.delay
-        return early + self._triage.delay + self._tissue.delay + self._vote.delay
+        return early + sum(
+            s.delay for s in (self._triage, self._tissue, self._vote, self._placement)
+        )
 
     def push(
         self, pixels: Array, time: float | None = None, file: str | None = None
@@ -264,7 +268,8 @@ class Analyzer:
     def _judged(self, in_field: list[FrameInField | Break], last: bool) -> list[AnalyzedFrame]:
         judged = self._triage.feed(self._registration.feed(in_field, last=last), last=last)
         voted = self._vote.feed(self._tissue.feed(judged, last=last), last=last)
-        pairs = [pair for item in voted for pair in _pairs(item)]
+        placed = self._placement.feed(voted, last=last)
+        pairs = [pair for item in placed for pair in _pairs(item)]
         for result, frame in pairs:
             if self._observer is not None and frame is not None:
                 self._observer(result, frame.view)

@@ -15,7 +15,7 @@ _BEFORE = (
     *("frame", "time", "file", "repeat_of", "quality", "reason"),
     *("noise_score", "motion_score", "review", "tissue", "confidence"),
 )
-_AFTER = ("uncertain", "corrected")
+_AFTER = ("uncertain", "corrected", "mosaic", "x", "y", "new_area")
 
 
 @dataclass(slots=True)
@@ -51,6 +51,12 @@ class FrameResult:
         The tissue model would rather abstain.
     corrected : bool
         A label set `quality` or `tissue`.
+    mosaic : int or None
+        The mosaic of a kept frame, from 1. Stills have none.
+    x, y : float or None
+        The field's centre, in pixels of the frame, from that of the mosaic's first frame.
+    new_area : float or None
+        The share of the field that no earlier frame of the mosaic saw.
     """
 
     frame: int
@@ -67,6 +73,10 @@ class FrameResult:
     probabilities: dict[str, float] = field(default_factory=dict)
     uncertain: bool | None = None
     corrected: bool = False
+    mosaic: int | None = None
+    x: float | None = None
+    y: float | None = None
+    new_area: float | None = None
 
     def row(self, classes: Sequence[str] = ()) -> dict[str, Any]:
         """Give the columns by name, rounded as they are written.
@@ -124,7 +134,7 @@ class Results(list[FrameResult]):
         except ImportError:
             raise MissingExtraError("pandas") from None
         table = pandas.DataFrame(self.rows(), columns=columns(self.classes))
-        return table.astype({"repeat_of": "Int64", "uncertain": "boolean"})
+        return table.astype({"repeat_of": "Int64", "mosaic": "Int64", "uncertain": "boolean"})
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {name}" for name, count in self._counts().items())

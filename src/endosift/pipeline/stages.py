@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from endosift._types import Array
 from endosift.geometry.matching import Neighbour
+from endosift.geometry.tracking import Pose
 from endosift.geometry.view import View
 from endosift.pipeline.results import FrameResult
 
@@ -47,6 +48,8 @@ class FrameWithNeighbours:
     repeats: list[FrameResult] = field(default_factory=list)
     before: Neighbour | None = None
     after: Neighbour | None = None
+    #: Where it lies in its mosaic, once it has been kept and placed.
+    pose: Pose | None = None
 
 
 class Stage(ABC, Generic[_In, _Out]):

@@ -1,0 +1,140 @@
+"""A probe that sweeps over one scene along a known path, to test mosaics against the truth."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from endosift._types import Array
+from endosift.errors import InputError
+from endosift.geometry.field import disc_mask
+from endosift.simulate.scenes import paint_scene
+from endosift.simulate.textures import FIELD, blur, clouds, look_up
+
+PATHS = ("eight", "spiral", "wander", "pauses")
+
+_REACH = 0.85  # Fields from the middle of a painted scene, which is three wide.
+_WAVES = 4
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A simulated sweep: the scene, the probe's path, and what spoils the frames.
+
+    Parameters
+    ----------
+    scene : (height, width) float32 array
+        The true tissue, at the frames' scale and with a mean of about 1.
+    path : (n,) complex array
+        The true centre of each frame in `scene`, as x + iy.
+    size : int
+        The side of a frame, in pixels.
+    disc : bool
+        Whether the field is a disc, or else the whole frame.
+    scan : float
+        The share of the time between frames that scanning the rows takes. A camera has 0.
+    drag : float
+        How far the rim pulls the tissue along, as a share of the last few frames' mean step.
+    bend : float
+        The deviation, in fields, of a smooth random deformation that changes with time.
+    twist : float
+        The deviation of the probe's rotation between frames, in radians.
+    gain, grain, vignetting, pattern : float
+        The deviation of the frames' gain, and of each pixel's noise; the loss of light at the rim;
+        and the deviation of the pattern that is fixed to the probe. All are shares of the signal.
+    seed : int
+
+    Examples
+    --------
+    >>> sweep = Sweep.over("crypts", "eight", n_frames=40, size=128)
+    >>> next(sweep.frames()).shape, sweep.path.shape
+    ((128, 128), (40,))
+    """
+
+    scene: Array
+    path: Array
+    size: int = 300
+    disc: bool = True
+    scan: float = 0.8
+    drag: float = 0.25
+    bend: float = 0.003
+    twist: float = 0.002
+    gain: float = 0.15
+    grain: float = 0.08
+    vignetting: float = 0.3
+    pattern: float = 0.03
+    seed: int = 0
+
+    @classmethod
+    def over(
+        cls, tissue: str, path: str, *, n_frames: int = 150, size: int = 300, seed: int = 0
+    ) -> "Sweep":
+        """A sweep over one of the simulator's tissues, along one of `PATHS`."""
+        rng = np.random.default_rng([seed, 3])
+        scene = paint_scene(tissue, rng)[..., 0]
+        side = round(len(scene) * size / FIELD)
+        how = cv2.INTER_CUBIC if size > FIELD else cv2.INTER_AREA
+        centres = side * (0.5 + 0.5j) + size * _REACH * _path(path, n_frames, rng)
+        return cls(cv2.resize(scene, (side, side), interpolation=how), centres, size, seed=seed)
+
+    @property
+    def points(self) -> Array:
+        """Each pixel of a frame as x + iy, from the frame's centre."""
+        steps = np.arange(self.size, dtype=np.float32) - (self.size - 1) / 2
+        return np.asarray(steps + 1j * steps[:, None], np.complex64)
+
+    def frames(self) -> Iterator[Array]:
+        """Yield each frame as uint8."""
+        rng = np.random.default_rng([self.seed, 4])
+        points, middle = self.points, (self.size - 1) / 2
+        light = 1 - self.vignetting * np.abs(points / middle - complex(*rng.normal(0, 0.1, 2))) ** 2
+        light *= 1 + self.pattern * (clouds(rng, 2, self.size) + clouds(rng, 20, self.size)) / 1.4
+        light *= 170 / np.percentile(self.scene[::4, ::4], 99.5)
+        inside = disc_mask(points.shape, middle, middle, middle - 1) | (not self.disc)
+        level = 0.0
+        for values in self.readings(points):
+            level = 0.8 * level + 0.6 * self.gain * rng.normal()
+            grain = 2.4 * blur(rng.standard_normal(points.shape, np.float32), 0.7)
+            values += self.grain * np.sqrt(np.maximum(values, 0)) * grain
+            yield np.rint(values * light * np.exp(level)).clip(0, 255).astype(np.uint8) * inside
+
+    def readings(self, points: Array) -> Iterator[Array]:
+        """Yield for each frame the brightness of the scene under a 2-D array of its `points`."""
+        rng = np.random.default_rng([self.seed, 5])
+        points = points.astype(np.complex64)
+        waves = rng.uniform(3, 9, _WAVES) * np.exp(2j * np.pi * rng.random(_WAVES)) / self.size
+        phases = (points[..., None] * waves.conj()).real + rng.uniform(0, 7, _WAVES)
+        modes = np.sin(phases).astype(np.complex64)
+        rim = np.abs(2 * points / self.size) ** 3
+        delay = self.scan * points.imag / self.size
+        velocity = np.gradient(self.path)
+        bend, pull, turn = np.zeros(_WAVES, complex), 0j, 1 + 0j
+        for centre, speed, change in zip(self.path, velocity, np.gradient(velocity), strict=True):
+            bend = 0.95 * bend + 0.22 * self.bend * (rng.normal(size=(_WAVES, 2)) @ (1, 1j))
+            pull += 0.5 * (complex(speed) - pull)
+            moved = points * turn + modes @ (self.size * bend).astype(np.complex64)
+            moved += complex(centre) + delay * (complex(speed) + delay * complex(change) / 2)
+            moved -= self.drag * pull * rim
+            yield look_up(self.scene, moved.real, moved.imag)
+            turn *= complex(np.exp(1j * rng.normal(0, self.twist)))
+
+
+def _path(kind: str, n_frames: int, rng: np.random.Generator) -> Array:
+    """Points within 1 of the origin along each axis."""
+    if kind not in PATHS:
+        raise InputError(f"the path is {kind}. Choose from {', '.join(PATHS)}.")
+    time = np.linspace(0, 1, n_frames)
+    if kind == "pauses":
+        pace = np.clip(np.sin(2 * np.pi * (3 * time + rng.random())) + 0.4, 0, 0.7)
+        time = np.cumsum(pace) / pace.sum()
+    if kind == "spiral":
+        points = (0.25 + 0.75 * time) * np.exp(4j * np.pi * time)
+    elif kind == "wander":
+        turns = np.array([-3, -2, -1, 1, 2, 3, 7])
+        sizes = (rng.normal(size=(len(turns), 2)) @ (1, 1j)) / np.abs(turns)
+        points = np.exp(1.6j * np.pi * time[:, None] * turns) @ sizes
+    else:
+        points = np.sin(2 * np.pi * time) + 0.6j * np.sin(4 * np.pi * time)
+    points = points * np.exp(2j * np.pi * rng.random())
+    return np.asarray(points / np.abs(points.view(float)).max())

@@ -135,7 +135,7 @@ def site_verdict(frames: SiteFrames, classes: Sequence[str], rule: SiteRule | No
 
 def winner(votes: Sequence[float] | Array, mean: Sequence[float] | Array) -> int:
     """The class with the most votes. A tie goes to the higher mean probability."""
-    return max(range(len(votes)), key=lambda n: (round(votes[n], 9), mean[n]))
+    return max(range(len(votes)), key=lambda n: (round(float(votes[n]), 9), mean[n]))
 
 
 def uncertain_reason(confidence: float, least_confidence: float, is_novel: bool) -> str | None:

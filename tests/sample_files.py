@@ -94,6 +94,22 @@ def write_npy(path, frames):
     return path
 
 
+def write_hdf5(path, frames, **others):
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        file.create_dataset("scan/frames", data=frames, chunks=(1, *frames.shape[1:]))
+        file.update(others)
+    return path
+
+
+def write_mat(path, frames, **others):
+    from scipy.io import savemat
+
+    savemat(path, {"frames": np.moveaxis(frames, 0, 2), **others})
+    return path
+
+
 def write_animation(path, frames, duration=125):
     first, *others = map(Image.fromarray, frames)
     first.save(path, save_all=True, append_images=others, duration=duration)

@@ -10,6 +10,7 @@ from endosift.errors import InputError
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
+Index = Annotated[int, msgspec.Meta(ge=0, le=100_000)]
 Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
 

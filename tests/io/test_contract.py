@@ -45,6 +45,8 @@ CASES = [
         lambda path, a: samples.write_npy(path, np.asfortranarray(a, ">u2")),
         np.uint16,
     ),
+    Case("a.h5", samples.write_hdf5, np.uint16),
+    Case("a.mat", samples.write_mat, np.float32),
     Case("a.tif", samples.write_tiff, np.uint16),
     Case("big-endian.TIF", partial(samples.write_tiff, byteorder=">", bigtiff=True), np.int16),
     Case("pages.tif", samples.write_pages),
@@ -116,7 +118,7 @@ def test_hints_fill_in_only_what_the_file_does_not_say(case, tmp_path):
     recording = open_recording(case.make(tmp_path)[0], fps=2, pixel_size=0.5)
     assert (recording.fps, recording.pixel_size) == pytest.approx((case.fps or 2, 0.5))
     assert recording.frame(2).time == pytest.approx(2 / recording.fps)
-    assert any("--fps" in warning for warning in recording.warnings) == bool(case.fps)
+    assert any("`fps`" in warning for warning in recording.warnings) == bool(case.fps)
 
 
 @every_case
@@ -127,7 +129,8 @@ def test_closing_ends_an_iteration(case, tmp_path):
     assert list(frames) == []
 
 
-@every_case
+# MATLAB's older format can only be loaded whole.
+@pytest.mark.parametrize("case", [c for c in CASES if c.name != "a.mat"], ids=lambda c: c.name)
 def test_memory_holds_only_a_few_frames(case, tmp_path):
     path, frames = case.make(tmp_path, count=60, shape=(128, 160))
     open_recording(path).frame(0)
@@ -159,7 +162,7 @@ def test_a_cut_off_file_is_never_silently_short_or_corrupt(case, tmp_path, capfd
         path.write_bytes(content[: int(share * len(content))])
         with contextlib.suppress(InputError):
             recording = open_recording(path, width=96)
-            frames = [frame.pixels for frame in recording]
+            frames = [frame.pixels for frame in recording if not frame.damaged]
             assert np.array_equal(frames, whole[: len(frames)]), share
             assert len(frames) == 12 or recording.warnings, share
     assert capfd.readouterr() == ("", "")

@@ -75,8 +75,8 @@ def test_lossless_encodings_are_exact_and_a_cut_is_refused(syntax, encode, tmp_p
 
 
 def test_an_unsupported_encoding_is_named(tmp_path):
-    with pytest.raises(InputError, match="MPEG2"):
-        open_recording(write_encoded(tmp_path / "a.dcm", FRAMES, uid.MPEG2MPML, bytes))
+    with pytest.raises(InputError, match="JPEG 2000 Part 2"):
+        open_recording(write_encoded(tmp_path / "a.dcm", FRAMES, uid.JPEG2000MC, bytes))
 
 
 @pytest.mark.parametrize("keyword", ["FrameTime", "NumberOfFrames", "SpecificCharacterSet"])

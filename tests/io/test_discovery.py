@@ -14,14 +14,14 @@ EVERYTHING = ["a/broken.tif", "a/clip2.mkt", "a/clip10.TIF", "b [1]", "b [1]/IM0
 @pytest.fixture
 def archive(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for folder in ("b [1]", "a/.hidden", "out/x/frames", "old/pictures", "__MACOSX"):
+    for folder in ("b [1]", "a/.hidden", "out/x/frames", "old", "__MACOSX"):
         write_folder(tmp_path / folder, pictures(2))
     write_mkt(tmp_path / "a/clip2.mkt", pictures(2))
     write_tiff(tmp_path / "a/clip10.TIF", pictures(2))
     write_tiff(tmp_path / "b [1]/s.tif", pictures(2))
     write_dicom(tmp_path / "b [1]/IM0001", pictures(2))
     others = "a/broken.tif a/._clip2.mkt a/Thumbs.db a/labels.csv a/LICENSE out/x/summary.json"
-    for name in [*others.split(), "out/x/frames.csv", "old/cohort.csv", "old/index.html"]:
+    for name in [*others.split(), "out/x/frames.csv", "old/.endosift-export"]:
         (tmp_path / name).write_text("text")
     return tmp_path
 

@@ -25,7 +25,9 @@ def assert_parser_did_not_crash(error):
 
 def load_mkt(path):
     try:
-        assert all(chunk.end <= path.stat().st_size + 16 for chunk in list_chunks(path)[:-1])
+        assert all(
+            chunk.end <= path.stat().st_size + 16 for chunk in list_chunks(path) if chunk.whole
+        )
         recording = open_recording(path, width=4)
         assert [frame.pixels.shape for frame in recording] == [recording.shape] * recording.count()
         assert SECRET not in repr(vars(recording))

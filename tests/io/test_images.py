@@ -115,14 +115,6 @@ def test_pages_of_two_sizes_are_an_error(tmp_path):
         read(write_pages(tmp_path / "a.tif", [GREY, GREY[1:]]))
 
 
-@pytest.mark.parametrize("flavour", ["imagej", "ome"])
-def test_channels_are_not_taken_for_time(flavour, tmp_path):
-    frames = pictures(6).reshape(3, 2, 32, 48)
-    path = write_tiff(tmp_path / "a.tif", frames, metadata={"axes": "TCYX"}, **{flavour: True})
-    with pytest.raises(InputError, match="Split Channels"):
-        open_recording(path)
-
-
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -152,12 +144,14 @@ def test_an_animation_keeps_each_frames_time(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp", ".tif"])
-def test_a_cut_off_image_is_an_error(suffix, tmp_path):
+def test_a_cut_off_image_is_an_error_alone_and_one_damaged_frame_among_others(suffix, tmp_path):
     path = write_folder(tmp_path, pictures(3), suffix) / f"frame1{suffix}"
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-    for source in (path, tmp_path):
-        with pytest.raises(InputError, match=path.name):
-            read(source)
+    with pytest.raises(InputError, match=path.name):
+        read(path)
+    recording = open_recording(tmp_path)
+    assert [frame.damaged for frame in recording] == [False, True, False]
+    assert recording.warnings == [f"{tmp_path.name}: {path.name} is damaged, and not analysed."]
 
 
 def test_a_folder_gives_its_single_images_in_natural_order(tmp_path):

@@ -65,8 +65,8 @@ def write_recordings(folder):
     samples.write_dicom(folder / "lying.dcm", small, NumberOfFrames=10**9)
     with tifffile.TiffFile(samples.write_tiff(folder / "huge.tif", small[0]), mode="r+") as tiff:
         tiff.pages[0].tags["ImageWidth"].overwrite(SIDE**2)
-    lie = "ImageJ=1.5\nimages=999999999\n"
-    samples.write_tiff(folder / "lying.tif", small[0], description=lie, metadata=None)
+    lie = "ImageJ=1.5\nimages=999999999\nchannels=99999999\nframes=10\n"
+    samples.write_tiff(folder / "lying.tif", small, description=lie, metadata=None)
     video = samples.write_video(folder / "huge.avi", small).read_bytes()
     size = struct.pack("<II", 48, 32)
     (folder / "huge.avi").write_bytes(video.replace(size, struct.pack("<II", 15000, 15000)))

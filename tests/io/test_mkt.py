@@ -41,7 +41,7 @@ def test_a_cut_at_any_byte_warns_and_keeps_every_whole_frame(tmp_path):
 def test_an_unknown_size_asks_for_the_width(tmp_path):
     path = write_mkt(tmp_path / "a.mkt", FRAMES, metadata=False)
     for width in (None, 7, 100):
-        with pytest.raises(InputError, match="--width"):
+        with pytest.raises(InputError, match="`width`"):
             open_recording(path, width=width)
     assert open_recording(path, width=8).shape == (6, 8)
 

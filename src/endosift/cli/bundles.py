@@ -21,6 +21,7 @@ Check it in: {picture}"""
 @shared.output("FILE", "The bundle file to write. A picture for checking goes beside it.")
 @click.option("--dark", type=shared.PATH, metavar="IMAGE", help="Taken with the light off.")
 @click.option("--centres", type=shared.PATH, metavar="CSV", help="Known cores, in columns x and y.")
+@shared.axes
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def calibrate(flat: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Find a bundle's cores in a flat field: an image, or a recording to average."""
@@ -40,6 +41,7 @@ def calibrate(flat: Path, output: Path, as_json: bool, **options: Any) -> None:
 @click.option("--size", type=click.IntRange(16, 8192), metavar="PX", help="The side of the grid.")
 @shared.pixel_size
 @shared.fps
+@shared.axes
 def reconstruct(recording: Path, bundle: Path, output: Path, **options: Any) -> None:
     """Interpolate raw frames between their cores, onto a grid."""
     from endosift.workflows.reconstruct import reconstruct

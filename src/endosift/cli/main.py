@@ -9,11 +9,16 @@ import click
 from endosift._version import __version__
 from endosift.cli import bundles, evaluate, recordings, simulation, train
 from endosift.cli.live import live
-from endosift.cli.progress import show_log, with_flags
+from endosift.cli.progress import printable, show_log, with_flags
 from endosift.errors import InputError
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # On Windows, Click would take `clip[1].tif` for a pattern, and open `clip1.tif`.
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
+
     def invoke(self, context: click.Context) -> Any:
         # Frames are small, so BLAS threads only get in the way; this must precede importing NumPy.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -22,7 +27,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except InputError as error:
-            raise click.ClickException(with_flags(str(error))) from None
+            raise click.ClickException(printable(with_flags(str(error)))) from None
 
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)

@@ -72,7 +72,22 @@ corrections = click.option(
 )
 pixel_size = click.option("--pixel-size", type=float, metavar="UM", help="Micrometres per pixel.")
 fps = click.option("--fps", type=float, help="Frames a second.")
+axes = together(
+    click.option(
+        "--channel",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Read this channel, from 0, of a file with several. In colour: red, green, blue.",
+    ),
+    click.option(
+        "--plane",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Read this plane in depth, from 0, of a file with several at each time.",
+    ),
+)
 read_options = together(
+    axes,
     bundle,
     click.option(
         "--field",

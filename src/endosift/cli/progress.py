@@ -15,6 +15,8 @@ import click
 if TYPE_CHECKING:
     from endosift.pipeline.tasks import Progress
 
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 
 def with_flags(message: str) -> str:
     """A library message with each keyword that it names in backticks spelled as its option."""
@@ -32,13 +34,18 @@ def _flags() -> dict[str, str]:
     return {flag[2:].replace("-", "_"): flag for flag in spellings if flag.startswith("--")}
 
 
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, since a file's name could steer a terminal."""
+    return _CONTROLS.sub(lambda character: ascii(character[0])[1:-1], text)
+
+
 def note(message: str) -> None:
-    click.echo(with_flags(message), file=sys.stderr)
+    click.echo(printable(with_flags(message)), file=sys.stderr)
 
 
 def say(message: str) -> None:
     # Naming the stream lets a running bar print the line above itself.
-    click.echo(message, file=sys.stdout)
+    click.echo(printable(message), file=sys.stdout)
 
 
 @contextmanager
@@ -87,6 +94,7 @@ def _bar() -> Iterator[Progress]:
     ) as bar:
 
         def report(stage: str, done: int, total: int | None) -> None:
+            stage = printable(stage)
             if not bar.tasks or bar.tasks[0].description != stage:
                 for task in bar.task_ids:
                     bar.remove_task(task)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @shared.recordings
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @click.option("--chunks", is_flag=True, help="List an .mkt file's structure, for a bug report.")
+@shared.stills
 @shared.read_options
 def info(inputs: tuple[str, ...], as_json: bool, chunks: bool, **options: Any) -> None:
     """Show the size, length, rate and field of recordings."""
@@ -29,7 +30,7 @@ def info(inputs: tuple[str, ...], as_json: bool, chunks: bool, **options: Any) -
     from endosift.workflows.info import describe_chunks, describe_recording
 
     read_options, failed = shared.as_reading(options), False
-    for path in find_recordings(inputs):
+    for path in find_recordings(inputs, stills=options["stills"]):
         try:
             facts = describe_chunks(path) if chunks else describe_recording(path, read_options)
         except InputError as error:

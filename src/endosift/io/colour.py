@@ -9,6 +9,9 @@ _LUMINANCE = np.array([0.299, 0.587, 0.114])
 # Green tolerates compression and burnt-in text. Red and blue must be pure, because the dark end
 # of a heat map is red too.
 _STRAY_SHARE = (0.0, 0.2, 0.0)
+# Of two unrelated dyes in red and green, luminance loses a half.
+_LOST_SHARE = 0.4
+_LEAST_HUE_CONTRAST = 0.05
 
 
 def sole_channel(mean_colour: Array) -> int | None:
@@ -43,6 +46,27 @@ def invert(pixels: Array, bits: int) -> Array:
     if pixels.dtype.kind == "i":
         return ~pixels
     return np.asarray(~pixels & pixels.dtype.type(min(2**bits - 1, np.iinfo(pixels.dtype).max)))
+
+
+def is_contrast_in_hue(rgb: Array) -> bool:
+    """Whether luminance loses much of what varies in the middle of a colour picture.
+
+    A tint, or a colour map such as viridis, loses nothing: its colour follows from its luminance.
+    """
+    height, width = rgb.shape[:2]
+    middle = rgb[height // 5 : height - height // 5, width // 5 : width - width // 5, :3]
+    step = max(2, min(middle.shape[:2]) // 24)
+    # Averaging neighbours keeps a camera's colour noise from counting as contrast.
+    corners = [
+        middle[y : y - 1 or None : step, x : x - 1 or None : step] for y, x in np.ndindex(2, 2)
+    ]
+    colours = np.nan_to_num(np.mean(corners, axis=0, dtype=np.float64).reshape(-1, 3))
+    if len(colours) < 16 or sole_channel(colours.mean(axis=0)) is not None:
+        return False
+    colours = (colours - colours.mean(axis=0)) / max(np.abs(colours).max(), 1e-9)
+    powers = np.vander(colours @ _LUMINANCE, 4)
+    lost = np.square(colours - powers @ np.linalg.lstsq(powers, colours)[0]).mean()
+    return bool(lost > _LOST_SHARE * np.square(colours).mean() and lost > _LEAST_HUE_CONTRAST**2)
 
 
 def _luminance(samples: Array) -> Array:

@@ -1,10 +1,14 @@
 """What every reader needs of the file system: clear failures, clutter and natural order."""
 
+import errno
 import hashlib
 import logging
 import os
+import re
+import stat
+import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,14 +16,33 @@ from endosift.errors import InputError
 
 SIGNATURE_BYTES = 256
 _CLUTTER = {
-    "$recycle.bin",
-    "@eadir",
-    "__macosx",
-    "desktop.ini",
-    "dicomdir",
-    "system volume information",
-    "thumbs.db",
+    *("__macosx", "desktop.ini", "dicomdir", "thumbs.db"),
+    # The bins, snapshots and previews of Windows, Linux, and Synology, QNAP and NetApp storage.
+    *(
+        "$recycle.bin",
+        "recycler",
+        "system volume information",
+        "lost+found",
+        "network trash folder",
+    ),
+    *("#recycle", "#snapshot", "@eadir", "@recycle", "@recently-snapshot", "@tmp", "~snapshot"),
 }
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,200})")
+# Not the links of a longer chain, such as a date or a DICOM UID.
+_NUMBER = re.compile(r"((?<![0-9][.,])[0-9]{1,200}[.,][0-9]{1,200}(?![.,]?[0-9])|[0-9]{1,200})")
+_FRACTION = re.compile(r"[0-9][.,]([0-9]+)")
+
+
+class DamagedError(InputError):
+    """A file, or one picture in it, cannot be parsed."""
+
+
+class MemoryShortError(InputError):
+    """The computer, not the file, is the reason why it cannot be read."""
+
+
+class NoPictureError(InputError):
+    """A file is sound, but holds something else than pictures."""
 
 
 def is_clutter(name: str) -> bool:
@@ -39,35 +62,50 @@ def list_folder(folder: Path) -> list[Path]:
 
 
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:
-    """Sort by name, with frame2 before frame10 and regardless of case."""
-    from natsort import natsorted
+    """Sort paths, with frame2 before frame10, t0.25 before t0.5, and regardless of case."""
+    paths = sorted(paths, key=str)
+    names = split_numbers([unicodedata.normalize("NFD", str(path).casefold()) for path in paths])
+    keys = [[number_value(x) if i % 2 else x for i, x in enumerate(name)] for name in names]
+    return [paths[i] for i in sorted(range(len(paths)), key=keys.__getitem__)]
 
-    return natsorted(sorted(paths), key=lambda path: path.name.casefold())
+
+def split_numbers(names: Sequence[str]) -> list[list[str]]:
+    """Split each name into text and numbers by turns, beginning and ending with text.
+
+    ``1.5`` is one number, unless the names count on as ``1.9``, ``1.10``.
+    """
+    fractions = set(_FRACTION.findall("/".join(names)))
+    counts_on = {"9", "10"} <= fractions
+    return list(map((_WHOLE_NUMBER if counts_on else _NUMBER).split, names))
 
 
-def read_head(path: Path) -> bytes:
+def number_value(text: str) -> float:
+    """Return the value of a number from `split_numbers`."""
+    return int(text) if text.isdigit() else float(text.replace(",", "."))
+
+
+def read_head(path: Path, size: int = SIGNATURE_BYTES) -> bytes:
     """Return the first bytes of a file, refusing one that is missing, empty or special."""
     with reading(path, "file"):
-        path.stat()
-        if not path.is_file():
+        if not stat.S_ISREG(path.stat().st_mode):
             raise InputError(f"{path}: is not an ordinary file. Name a file.")
-        with path.open("rb") as file:
-            head = file.read(SIGNATURE_BYTES)
+        with path.open("rb", buffering=0) as file:
+            head = file.read(size)
     if not head:
-        raise InputError(f"{path}: the file is empty. Copy or export it again.")
+        raise DamagedError(f"{path}: the file is empty. Copy or export it again.")
     return head
 
 
-def damaged(path: Path, what: str) -> InputError:
+def damaged(path: Path, what: str) -> DamagedError:
     """Return the error for a file that cannot be parsed as `what`."""
-    return InputError(
+    return DamagedError(
         f"{path}: is cut off, damaged, or not a readable {what}. Copy or export it again."
     )
 
 
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
-    """Turn whatever a parser raises into one `InputError`.
+    """Turn whatever a parser raises into one `InputError`, or `MemoryShortError`.
 
     The parser's own message is dropped, since it can quote a header with a patient's name.
     """
@@ -83,8 +121,23 @@ def reading(path: Path, what: str) -> Iterator[None]:
             f"{path}: cannot be read ({cause}). Check its permissions, and close other programs "
             "that have it open."
         ) from None
-    except Exception:
+    except Exception as error:
+        if _is_lack_of_memory(error):
+            raise MemoryShortError(
+                f"{path}: there is not enough memory to read it. Close other programs, or set "
+                "`jobs` lower."
+            ) from None
         raise damaged(path, what) from None
+
+
+def _is_lack_of_memory(error: BaseException | None) -> bool:
+    """OpenCV has only its wording for it, and Pillow and pydicom wrap it in other errors."""
+    return error is not None and (
+        isinstance(error, MemoryError)
+        or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+        or "Insufficient memory" in str(error)
+        or _is_lack_of_memory(error.__context__)
+    )
 
 
 @contextmanager

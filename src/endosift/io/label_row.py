@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from endosift.io.hints import positive
 from endosift.io.locations import recall
-from endosift.io.recording import positive
 
 UNSURE = "unsure"
 #: The label of frames that are of no use, where the table does not say whether noise or motion.

@@ -9,7 +9,6 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.errors import InputError
-from endosift.io.colour import to_grey
 from endosift.io.files import damaged
 from endosift.io.limits import check_frame_size
 from endosift.io.recording import Frame, Recording
@@ -47,7 +46,7 @@ class NpyRecording(Recording):
     signatures = ((0, b"\x93NUMPY"),)
 
     def _open(self) -> None:
-        with self.path.open("rb") as file:
+        with self._file.open("rb") as file:
             self._header = read_npy_header(file)
         shape = self._header.shape
         has_channels = len(shape) > 2 and shape[-1] in (1, 3, 4)
@@ -58,16 +57,16 @@ class NpyRecording(Recording):
             )
         self._stack = shape if len(shape) - has_channels == 3 else (1, *shape)
         self.n_frames = self._stack[0]
-        self.shape = check_frame_size(self.path, *self._stack[1:3])
-        if self.path.stat().st_size < self._header.end:
+        self._stored_shape = check_frame_size(self.path, *self._stack[1:3])
+        if self._file.stat().st_size < self._header.end:
             raise damaged(self.path, "npy file")
 
     def _read(self, start: int) -> Iterator[Frame]:
-        with self.path.open("rb") as file:
+        with self._file.open("rb") as file:
             for index in range(start, self.count()):
-                yield self._frame(index, to_grey(self._samples(file, index)))
+                yield self._frame(index, self._slice(file, index))
 
-    def _samples(self, file: BinaryIO, index: int) -> Array:
+    def _slice(self, file: BinaryIO, index: int) -> Array:
         header, size = self._header, math.prod(self._stack[1:])
         if header.order == "F":
             # Each frame is strewn over the whole file. A lasting map would keep it all in memory.

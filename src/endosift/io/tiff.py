@@ -1,176 +1,188 @@
-"""TIFF images and stacks, through tifffile. Pages are frames."""
+"""TIFF images and stacks: which of a file's pictures are the frames of a recording."""
 
-import json
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from endosift._types import Array
+from endosift._wording import counted
 from endosift.errors import InputError
 from endosift.io import tiff_metadata
-from endosift.io.colour import invert, to_grey
-from endosift.io.files import damaged, silenced
-from endosift.io.limits import MAX_FRAME_PIXELS, check_frame_size
-from endosift.io.recording import Frame, Recording
+from endosift.io.conversion import Placement
+from endosift.io.files import damaged, reading, silenced
+from endosift.io.ome import ome_series
+from endosift.io.recording import Contents, Frame, Recording
+from endosift.io.tiff_chain import Chain
+from endosift.io.tiff_metadata import Series, UnknownAxisError, regular_series
+from endosift.io.tiff_pages import TiffPages, has_channel_samples, open_tiff
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
 
-_MIN_IS_WHITE, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 2, 3, 5, 6
-_JPEG = (6, 7)
-_MOST_SAMPLES = 5
+_TIME, _DEPTH, _CHANNEL = range(3)
+_MISSING = -1
+_USUAL_CHANNELS = 4
 
 
 class TiffRecording(Recording):
-    """Every full-size page, whatever series the writer grouped them in."""
+    """One series, channel and plane of a file, by the axes that its metadata declares."""
 
     format = "tiff"
-    suffixes = (".btf", ".tif", ".tiff")
+    suffixes = (".btf", ".tf8", ".tif", ".tiff")
     signatures = ((0, b"II*\0"), (0, b"MM\0*"), (0, b"II+\0"), (0, b"MM\0+"))
 
+    @classmethod
+    def contents(cls, file: Path, head: bytes) -> Contents:
+        with reading(file, "tiff file"):
+            with file.open("rb") as content:
+                if Chain(content, limit=2).is_one_picture:
+                    return Contents(is_still=True)
+            with open_tiff(file) as tiff, silenced("tifffile"):
+                pages = TiffPages(file, tiff)
+                found = _all_series(pages, tiff, header_only=pages.count == 1)
+        if pages.is_cut_off and pages.count == 1:
+            raise damaged(file, "tiff file")
+        if len(found) > 1:
+            return Contents(parts=tuple(map(str, range(len(found)))))
+        along_time = found[0].places[found[0].is_here, _time_axis(found[0])]
+        return Contents(is_still=len(set(along_time)) == 1)
+
     def _open(self) -> None:
-        with self._tiff() as tiff, silenced("tifffile"):
-            self._pages = self._full_size_pages(tiff)
-            first = self._page(tiff, 0)
-            self._page(tiff, len(self._pages) - 1)
-            if tiff_metadata.interleaves_channels(tiff, first):
-                raise InputError(
-                    f"{self.path}: has several channels at each time. Save one of them as a stack "
-                    "(in Fiji: Image > Color > Split Channels)."
-                )
-            self.shape = first.imagelength, first.imagewidth
-            self.fps = tiff_metadata.frame_rate(tiff, first)
-            self.pixel_size = tiff_metadata.pixel_size(tiff, first)
-            self._planes_are_frames = len(self._pages) == 1 and _is_stack_of_planes(first)
-            self.n_frames = self._count(tiff, first)
+        with open_tiff(self._file) as tiff, silenced("tifffile"):
+            pages = TiffPages(self._file, tiff)
+            self._pages = {"": pages}
+            is_lone = pages.count == 1 and self._hints.channel is self._hints.plane is None
+            found = _all_series(pages, tiff, header_only=is_lone)
+            series = found[self._choose_part([str(number) for number in range(len(found))])]
+            first = int(series.pictures[series.is_here][0])
+            page = pages.checked_page(tiff, first // pages.per_page)
+            self._describe(tiff, page, series)
+            self._sample = None
+            if has_channel_samples(page) and pages.per_page == 1:
+                self._sample = self._choose("channel", page.samplesperpixel)
+        self._select(series)
+        if pages.per_page > 1 and pages.count == self.n_frames:
+            self._warn(f"its {pages.per_page} planes are read as frames, not as colours.")
+
+    def _describe(self, tiff: "TiffFile", page: "TiffPage", series: Series) -> None:
+        self._stored_shape, self.fps = (page.imagelength, page.imagewidth), series.fps
+        self._placement = Placement(orientation=int(page.tags.valueof("Orientation", 1)))
+        if series.spacing[0]:
+            self._set_spacing(*series.spacing)
+        else:
+            across, down, in_um = tiff_metadata.resolution(tiff, page)
+            self._set_spacing(across, down, in_um=in_um)
+
+    def _select(self, series: Series) -> None:
+        """List the picture of each frame."""
+        along = _time_axis(series, self._hints.channel is not None, self._hints.plane is not None)
+        here, wanted = series.places[series.is_here], np.ones(len(series.places), bool)
+        for axis, option in ((_CHANNEL, "channel"), (_DEPTH, "plane")):
+            if axis != along and series.sizes[axis] > 1:
+                is_given = getattr(self._hints, option) is not None
+                # A file that holds one channel of a set stands for that channel.
+                is_implied = not is_given and len(set(here[:, axis])) == 1 and series.files
+                index = here[0, axis] if is_implied else self._choose(option, series.sizes[axis])  # type: ignore[arg-type]
+                wanted &= series.places[:, axis] == index
+        first, last = here[:, along].min(), here[:, along].max()
+        rows = np.flatnonzero(
+            wanted & (first <= series.places[:, along]) & (series.places[:, along] <= last)
+        )
+        self._list_frames(series, rows, series.places[rows, along] - first)
+        self._check_length(series, along)
+
+    def _list_frames(self, series: Series, rows: Array, indices: Array) -> None:
+        if not len(rows) or indices.max() > 2 * len(rows) + 100:
+            raise damaged(self.path, "tiff file")
+        self.n_frames = int(indices.max()) + 1
+        self._pictures = np.full(self.n_frames, _MISSING)
+        self._pictures[indices] = series.pictures[rows]
+        self._names = {
+            int(i): series.files[row] for i, row in zip(indices, rows, strict=True) if series.files
+        }
+        names = list(dict.fromkeys(self._names.values())) or [""]
+        self.files = [self._file.with_name(name or self._file.name) for name in names]
+        self._pages |= {name: self._other_file(name) for name in names if name}
+        if series.times:
+            places = series.places[rows[indices.argsort()]].tolist()
+            self._set_times([series.times.get(tuple(place), math.nan) for place in places])
+
+    def _other_file(self, name: str) -> TiffPages:
+        file = self._file.with_name(name)
+        if not file.is_file():
+            raise InputError(
+                f"{self.path}: those pictures lie in another file of its OME set, which is "
+                "missing. Put all its files in one folder."
+            )
+        with reading(file, "tiff file"), open_tiff(file) as tiff, silenced("tifffile"):
+            return TiffPages(file, tiff)
+
+    def _check_length(self, series: Series, along: int) -> None:
+        declared, count = series.sizes[along], self.count()
+        if self._pages[""].is_cut_off:
+            self._warn(f"is cut off, so only {counted(count, 'whole frame')} can be read.")
+        elif count < declared and not series.files:
+            self._warn(f"holds {count} of the {declared} frames that it declares; those are read.")
+        if along == _CHANNEL and 1 < count <= _USUAL_CHANNELS:
+            self._warn(f"its {count} channels are read as frames. Set `channel` to read one.")
 
     def _read(self, start: int) -> Iterator[Frame]:
-        with self._tiff() as tiff:
+        with ExitStack() as stack:
+            name, read = None, None
             for index in range(start, self.count()):
-                with silenced("tifffile"):
-                    pixels = self._pixels(tiff, index)
-                yield self._frame(index, pixels)
+                if read is None or name != self._names.get(index, name):
+                    stack.close()
+                    name = self._names.get(index, "")
+                    read = stack.enter_context(self._pages[name].reader())
+                yield self._frame(index, self._unless_damaged(partial(self._picture, read, index)))
 
-    @contextmanager
-    def _tiff(self) -> Iterator["TiffFile"]:
-        from tifffile import TiffFile
-
-        with self.path.open("rb") as file:
-            with silenced("tifffile"):
-                # The special handling of these two makes up pages instead of reading them.
-                tiff = TiffFile(file, is_scanimage=False, is_lsm=False)
-            with tiff:
-                yield tiff
-
-    def _full_size_pages(self, tiff: "TiffFile") -> Sequence[int]:
-        pages = range(len(tiff.pages))
-        # tifffile ends the list quietly at a link that leads out of the file.
-        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-        if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+    def _picture(self, read: Callable[[int], Array], index: int) -> Array:
+        if self._pictures[index] == _MISSING:
             raise damaged(self.path, "tiff file")
-
-        def is_extra(number: int) -> bool:
-            page = tiff.pages[number].aspage()
-            return page.is_reduced or page.is_mask
-
-        if any(map(is_extra, {*pages[:2], pages[-1]})):
-            return [number for number in pages if not is_extra(number)] or pages
-        return pages
-
-    def _count(self, tiff: "TiffFile", first: "TiffPage") -> int:
-        if self._planes_are_frames:
-            self._warn(f"its {first.samplesperpixel} planes are read as frames, not as colours.")
-            return first.samplesperpixel
-        declared = _declared_count(tiff, first)
-        if declared <= len(self._pages):
-            return len(self._pages)
-        # Large ImageJ stacks have one directory, and all frames in a row behind it.
-        in_a_row = len(self._pages) == 1 and first.is_final
-        if not in_a_row or first.dataoffsets[0] + declared * first.nbytes > tiff.filehandle.size:
-            raise damaged(self.path, "tiff file")
-        return declared
-
-    def _page(self, tiff: "TiffFile", index: int) -> "TiffPage":
-        page = tiff.pages[self._pages[index]].aspage()
-        check_frame_size(self.path, page.imagelength, page.imagewidth)
-        if (
-            page.dtype is None
-            or page.dtype.kind not in "biuf"
-            or page.imagedepth > 1
-            or page.samplesperpixel > _MOST_SAMPLES
-            or page.tilewidth * page.tilelength > MAX_FRAME_PIXELS
-        ):
-            raise InputError(
-                f"{self.path}: its pages are not grey or colour pictures. Save it as a plain stack."
-            )
-        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
-        # tifffile would fill strips that are missing with zeros.
-        is_complete = len(page.dataoffsets) >= math.prod(page.chunked) and all(page.databytecounts)
-        if not is_complete or not all(page.dataoffsets) or max(ends) > tiff.filehandle.size:
-            raise damaged(self.path, "tiff file")
-        return page
-
-    def _pixels(self, tiff: "TiffFile", index: int) -> Array:
-        if self._planes_are_frames:
-            return to_grey(self._page(tiff, 0).asarray(maxworkers=1)[index])
-        if self.count() > len(self._pages):
-            page = self._page(tiff, 0)
-            assert page.dtype is not None
-            offset = page.dataoffsets[0] + index * page.nbytes
-            tiff.filehandle.seek(offset)
-            samples = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size)
-        else:
-            page = self._page(tiff, index)
-            samples = page.asarray(maxworkers=1)
-        planes, _, height, width, channels = page.shaped
-        samples = np.moveaxis(samples.reshape(planes, height, width, channels), 0, 2)
-        return _grey(samples.reshape(height, width, -1), page, tiff.is_imagej)
+        samples = read(int(self._pictures[index]))
+        return samples if self._sample is None else samples[..., self._sample]
 
 
-def _described_shape(page: "TiffPage") -> list[int]:
-    """Return the shape of the array that tifffile was given, if it wrote this page."""
-    description = page.shaped_description or ""
-    return list(json.loads(description)["shape"]) if description.startswith("{") else []
-
-
-def _declared_count(tiff: "TiffFile", first: "TiffPage") -> int:
-    if tiff.imagej_metadata:
-        return int(tiff.imagej_metadata.get("images", 1))
-    if tiff.is_stk:
-        return int((tiff.stk_metadata or {}).get("NumberPlanes", 1))
-    # Editors copy the description along when they crop a picture or take a page from a stack.
-    return (
-        math.prod(_described_shape(first)) // first.size if "truncated" in first.description else 1
+def _all_series(pages: TiffPages, tiff: "TiffFile", header_only: bool) -> list[Series]:
+    first, count = pages.page(tiff, 0), pages.count
+    ome = (
+        ome_series(first.description, pages.path, count, header_only=header_only)
+        if tiff.is_ome
+        else []
     )
+    imagej = [tiff_metadata.imagej_series(tiff, count)] if tiff.is_imagej else []
+    if count == 1 and header_only:
+        # One page of a larger stack is a picture like any other.
+        stated = [*ome, *imagej, regular_series("T", [1], 1)][0]
+        alone = regular_series("T", [max(pages.declared, 1)], 1)
+        return [replace(alone, spacing=stated.spacing, fps=stated.fps)]
+    if ome or imagej:
+        return ome or imagej
+    if scanimage := tiff_metadata.scanimage_series(first, count):
+        return [scanimage]
+    try:
+        shaped = tiff_metadata.shaped_series(partial(pages.page, tiff), count, pages.per_page)
+    except UnknownAxisError as error:
+        raise InputError(
+            f"{pages.path}: has an axis {str(error)[:1]}, which is not time, depth or channel. "
+            "Save one stack for each index along it."
+        ) from None
+    return shaped or [regular_series("T", [count], count)]
 
 
-def _is_stack_of_planes(page: "TiffPage") -> bool:
-    """Whether this is an array of 3 or 4 frames, which tifffile stores as colours unless told."""
-    if page.shaped[0] == 1 or len(_described_shape(page)) != 3 or '"axes"' in page.description:
-        return False
-    red, green, *others = page.asarray(maxworkers=1)
-    is_grey_or_green = np.array_equal(red, others[0]) if others else False
-    return page.photometric != _RGB or not (is_grey_or_green and green.any())
+def _time_axis(series: Series, has_channel: bool = False, has_plane: bool = False) -> int:
+    """Return the axis along which frames follow each other.
 
-
-def _grey(samples: Array, page: "TiffPage", is_imagej: bool) -> Array:
-    # In ImageJ a palette is a way to look at the values, which are the data.
-    if page.photometric == _PALETTE and not is_imagej and page.colormap is not None:
-        colours = page.colormap.T
-        if page.bitspersample <= 8:
-            colours = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-        return to_grey(colours[samples[..., 0].astype(np.intp)])
-    if page.photometric == _CMYK and samples.shape[2] >= 4:
-        light = invert(samples, page.bitspersample)
-        rgb = light[..., :3] * (light[..., 3:4] / (2**page.bitspersample - 1))
-        return to_grey(np.rint(rgb).astype(samples.dtype))
-    if page.photometric == _RGB or (page.photometric == _YCBCR and page.compression in _JPEG):
-        return to_grey(samples)
-    grey = to_grey(samples[..., 0])
-    is_inverted = page.tags.valueof("PhotometricInterpretation") == _MIN_IS_WHITE
-    return (
-        invert(grey, max(page.bitspersample, 8 * (samples.dtype == bool))) if is_inverted else grey
-    )
+    Without a time axis, slices are frames, as are channels: so programs label a plain stack.
+    """
+    n_times, n_planes, n_channels = series.sizes
+    if n_times == 1 and n_planes > 1 and not has_plane:
+        return _DEPTH
+    is_plain_stack = n_channels > 2 and not (series.means_channels or series.files or has_channel)
+    return _CHANNEL if n_times * n_planes == 1 and is_plain_stack else _TIME

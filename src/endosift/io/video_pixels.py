@@ -1,4 +1,4 @@
-"""Decoded video frames to full-range grey pixels."""
+"""Decoded video frames to full-range, progressive pixels."""
 
 import re
 from typing import TYPE_CHECKING
@@ -36,11 +36,71 @@ def grey_pixels(frame: "VideoFrame") -> Array:
     if layout.name.startswith("grayf"):
         return np.array(frame.to_ndarray(format="grayf32le"))
     if layout.is_rgb or layout.has_palette or layout.is_bayer:
-        return to_grey(frame.to_ndarray(format="rgb48le" if bits > 8 else "rgb24"))
+        return to_grey(colour_pixels(frame))
     if not _PLANAR.fullmatch(layout.name):
         family = "gray" if len(layout.components) < 3 else "yuv444p"
         return grey_pixels(frame.reformat(format=family + ("16le" if bits > 8 else "")))
     return _from_planes(frame, layout.name, bits)
+
+
+def colour_pixels(frame: "VideoFrame") -> Array:
+    """Return a frame as RGB, or as grey if its format has no colour."""
+    layout = frame.format
+    if len(layout.components) < 3 and not layout.has_palette:
+        return grey_pixels(frame)
+    return frame.to_ndarray(format="rgb48le" if layout.components[0].bits > 8 else "rgb24")
+
+
+def orientation_of(frame: "VideoFrame") -> int:
+    """Return the EXIF code of the turn that a player would give a frame."""
+    return (1, 8, 3, 6)[round(frame.rotation / 90) % 4]
+
+
+class Deinterlacer:
+    """Pairs each field of an interlaced capture with the field that shows the same picture.
+
+    A capture card samples a 12 fps picture 50 or 60 times a second, and so weaves two pictures
+    into one frame wherever the picture changes between its fields. Such a frame is mended with a
+    field of the frame before, which keeps the full resolution. Many captures are not marked as
+    interlaced; they give themselves away by one field that changes while the other stands still.
+    """
+
+    def __init__(self) -> None:
+        self._previous: Array | None = None
+
+    def __call__(self, pixels: Array, is_interlaced: bool) -> Array:
+        """Return the next frame as a progressive picture."""
+        previous, self._previous = self._previous, pixels.copy()
+        if len(pixels) < 8:
+            return pixels
+        if previous is not None and previous.shape == pixels.shape:
+            late_fields = (0, 1) if is_interlaced else _fields_that_changed_alone(pixels, previous)
+            mended = [_woven(pixels, previous, field) for field in late_fields]
+            if mended and _combing(best := min(mended, key=_combing)) < 0.95 * _combing(pixels):
+                pixels = best
+        if is_interlaced and _combing(pixels) > 1.2 * _combing(pixels[::2]):
+            # Every field shows another picture, so one field has to do.
+            pixels[1:-1:2] = (pixels[:-2:2] + pixels[2::2].astype(np.float32)) / 2
+        return pixels
+
+
+def _fields_that_changed_alone(pixels: Array, previous: Array) -> list[int]:
+    import cv2
+
+    changes = [cv2.norm(pixels[field::16], previous[field::16], cv2.NORM_L1) for field in (0, 1)]
+    return [field for field in (0, 1) if changes[field] > 2 * changes[1 - field]]
+
+
+def _woven(pixels: Array, previous: Array, field: int) -> Array:
+    woven = pixels.copy()
+    woven[field::2] = previous[field::2]
+    return woven
+
+
+def _combing(pixels: Array) -> float:
+    """How far rows lie from the mean of the rows above and below."""
+    above, row, below = (pixels[n : n - 2 or None : 6].astype(np.float32) for n in range(3))
+    return float(np.abs(above + below - 2 * row).mean())
 
 
 def _from_planes(frame: "VideoFrame", name: str, bits: int) -> Array:
@@ -71,7 +131,7 @@ def _from_planes(frame: "VideoFrame", name: str, bits: int) -> Array:
 def _is_limited(name: str, bits: int, colour_range: int) -> bool:
     if name.startswith("yuvj") or (name.startswith("gray") and bits > 8):
         return False
-    if bits > 8 or name == "gray":
+    if name == "gray":
         return colour_range == _LIMITED_RANGE
     return colour_range != _FULL_RANGE
 

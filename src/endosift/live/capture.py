@@ -9,9 +9,9 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from endosift.errors import InputError
+from endosift.io.hints import positive
 from endosift.io.limits import MAX_FRAME_PIXELS
-from endosift.io.recording import positive
-from endosift.io.video import open_input
+from endosift.io.video_decoding import open_input
 from endosift.io.video_pixels import grey_pixels
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Arrival, Source

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from endosift.geometry.view import Limits, View
-from endosift.io.readers import open_recording
+from endosift.io.readers import open_with
 from endosift.io.recording import Frame, Recording
 from endosift.models.loading import as_bundle
 from endosift.models.scale import needs_limits
@@ -48,8 +48,7 @@ class ReadOptions:
         return cls(replace(settings, stills=stills or settings.stills), as_bundle(bundle))
 
     def open(self, path: Path) -> Recording:
-        given = self.settings
-        return open_recording(path, fps=given.fps, pixel_size=given.pixel_size, width=given.width)
+        return open_with(path, self.settings.hints)
 
     def of(self, recording: Recording, pixel_size: float | None = None) -> ReadOptions:
         """How this recording is read: at `pixel_size`, or else at the one that it states.
@@ -59,7 +58,7 @@ class ReadOptions:
         InputError
             If it is a folder of unrelated images that would be read as a film.
         """
-        if recording.path.is_dir() and not self.settings.stills:
+        if recording.format == "folder" and not self.settings.stills:
             check_sequence(recording, FieldStage(self.settings, self.bundle))
         return self.at_pixel_size(pixel_size or recording.pixel_size or self.settings.pixel_size)
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from endosift._settings import Checked, Count, Positive
+from endosift._settings import Checked, Count, Index, Positive
 from endosift.geometry.field import parse_field
+from endosift.io.hints import Hints
 from endosift.pipeline.voting import Voting
 
 
@@ -31,6 +32,10 @@ class Settings(Checked):
         The number of distinct frames that vote on the tissue, in place of the model's own.
     centred : bool
         Centre the voting window on each frame, which delays results by half of it.
+    channel : int, optional
+        Which channel to read, from 0, of a file that has several; or red, green or blue.
+    plane : int, optional
+        Which plane in depth to read, from 0, of a file that has several at each time.
     """
 
     stills: bool = False
@@ -42,11 +47,18 @@ class Settings(Checked):
     reconstructed: bool = False
     window: Count | None = None
     centred: bool = False
+    channel: Index | None = None
+    plane: Index | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.field is not None:
             parse_field(self.field)
+
+    @property
+    def hints(self) -> Hints:
+        """Those that the readers need."""
+        return Hints(self.fps, self.pixel_size, self.width, self.channel, self.plane, self.stills)
 
     def voting(self, model_window: int) -> Voting:
         """How frames vote, given the window that the tissue model asks for."""

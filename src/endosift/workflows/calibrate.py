@@ -11,7 +11,8 @@ from endosift.errors import InputError, naming
 from endosift.geometry.bundle import Bundle
 from endosift.geometry.gaps import dead_cores
 from endosift.io.atomic import atomic_file, check_file, refuse_input
-from endosift.io.readers import open_recording
+from endosift.io.hints import Hints
+from endosift.io.readers import open_with
 from endosift.report.calibration import draw_calibration, neighbour_counts
 
 
@@ -21,6 +22,8 @@ def calibrate(
     *,
     dark: str | Path | None = None,
     centres: str | Path | None = None,
+    channel: int | None = None,
+    plane: int | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
     """Calibrate a bundle, and save it with a picture beside it named `output` plus ``.png``.
@@ -33,6 +36,8 @@ def calibrate(
     output : path
     centres : path, optional
         A table with the columns x and y, to use instead of searching for the cores.
+    channel, plane : int, optional
+        Which to read, from 0, of a file that has several.
     force : bool
         Whether earlier outputs may be replaced.
 
@@ -45,10 +50,11 @@ def calibrate(
     output, picture = Path(output), Path(f"{output}.png")
     inputs = [Path(centres)] if centres else []
     notes: list[str] = []
+    hints = Hints(channel=channel, plane=plane)
     for path in (output, picture):
         check_file(path, force=force)
-    image, n_frames = _average(flat, inputs, notes)
-    dark_image = _average(dark, inputs, notes)[0] if dark else None
+    image, n_frames = _average(flat, hints, inputs, notes)
+    dark_image = _average(dark, hints, inputs, notes)[0] if dark else None
     for path in (output, picture):
         refuse_input(path, inputs)
     known = Bundle.from_csv(centres).centres if centres else None
@@ -68,11 +74,13 @@ def calibrate(
     }
 
 
-def _average(path: str | Path, inputs: list[Path], notes: list[str]) -> tuple[Array, int]:
+def _average(
+    path: str | Path, hints: Hints, inputs: list[Path], notes: list[str]
+) -> tuple[Array, int]:
     """Average a recording, adding its files to `inputs` and its warnings to `notes`."""
-    with open_recording(path) as recording:
+    with open_with(path, hints) as recording:
         total, count = np.zeros(recording.shape), 0
-        for frame in recording:
+        for frame in (frame for frame in recording if not frame.damaged):
             if frame.pixels.shape != total.shape:
                 raise InputError(f"{path}: its images differ in size. Name one of them.")
             total += frame.pixels

@@ -12,6 +12,7 @@ from endosift.errors import InputError, naming
 from endosift.features.cooccurrence import MEASURES
 from endosift.features.local import LOCAL_DESCRIPTORS
 from endosift.geometry.view import View
+from endosift.io.addresses import on_disk
 from endosift.io.atomic import check_file, refuse_input
 from endosift.io.discovery import find_recordings, unique_names
 from endosift.io.labels import read_labels
@@ -47,7 +48,7 @@ def write_features(
     `descriptor` is "entropy", a tissue method that needs no training, "mean-" and the name of a
     local descriptor, or a tissue model, whose own features are written. Labelled frames are
     described at the scale that training would choose, and other recordings at that of the first.
-    Returns warnings about the tables.
+    Returns warnings about the tables or the recordings.
     """
     if output.suffix.lower() not in (".csv", ".txt", ""):
         raise InputError(f"{output}: the table is written as CSV. Name a .csv file.")
@@ -56,15 +57,17 @@ def write_features(
     tables = [Path(each) for each in inputs if Path(each).suffix.lower() in _TABLE_SUFFIXES]
     if tables and len(tables) < len(inputs):
         raise InputError(f"{tables[0]}: give label tables or recordings, not both.")
+    warnings: list[str] = []
     if tables:
         labels = read_labels(tables, opener=read_options.open)
+        warnings += labels.warnings
         refuse_input(output, [*tables, *{row.path for row in labels}])
         rows = _labelled_rows(Dataset.of(labels, read_options, Workers(1), progress), describe)
     else:
-        paths = find_recordings(inputs)
-        refuse_input(output, paths)
+        paths = find_recordings(inputs, stills=read_options.settings.stills)
+        refuse_input(output, map(on_disk, paths))
         rows = chain.from_iterable(
-            _rows(path, name, describe, read_options, progress)
+            _rows(path, name, describe, read_options, progress, warnings)
             for path, name in zip(paths, unique_names(paths), strict=True)
         )
     first = []
@@ -73,7 +76,7 @@ def write_features(
         if row.keys() - {*_PLACE, *_LABELS}:
             break
     write_table(output, list(first[-1] if first else _PLACE), chain(first, rows), force=force)
-    return labels.warnings if tables else []
+    return warnings
 
 
 class _Describer:
@@ -124,7 +127,12 @@ def _descriptor_names() -> list[str]:
 
 
 def _rows(
-    path: Path, name: str, describe: _Describer, read_options: ReadOptions, progress: Progress
+    path: Path,
+    name: str,
+    describe: _Describer,
+    read_options: ReadOptions,
+    progress: Progress,
+    warnings: list[str],
 ) -> Iterator[dict[str, Any]]:
     with naming(path), read_options.open(path) as recording:
         values: dict[str, float] = {}
@@ -136,6 +144,7 @@ def _rows(
             progress(name, row.frame, recording.n_frames)
             place = (name, row.frame, row.time, row.file, row.repeat_of)
             yield dict(zip(_PLACE, place, strict=True)) | values
+    warnings += recording.warnings
 
 
 def _labelled_rows(dataset: Dataset, describe: _Describer) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,7 @@ from endosift.pipeline.recordings import ReadOptions
 def describe_recording(path: Path, read_options: ReadOptions) -> dict[str, Any]:
     """Size, depth, length, rate, pixel size and field, and nothing about the patient."""
     with naming(path), read_options.open(path) as recording:
-        n_frames, dtype = recording.count(), recording.frame(0).pixels.dtype
+        n_frames, dtype = recording.count(), recording.dtype
         field, notes = None, []
         try:
             view = next(read_options.views(recording), None)

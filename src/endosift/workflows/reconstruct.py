@@ -1,5 +1,6 @@
 """From a raw recording to one on a grid, without the pattern of cores."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -25,12 +26,15 @@ def reconstruct(
     size: int | None = None,
     fps: float | None = None,
     pixel_size: float | None = None,
+    channel: int | None = None,
+    plane: int | None = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> int:
     """Reconstruct every frame of a raw recording, and return how many there were.
 
-    Frames of 8 or 16 unsigned bits keep their depth, and all others become float32.
+    Frames of 8 or 16 unsigned bits keep their depth, and all others become float32. A damaged
+    frame keeps its place, and is black.
 
     Parameters
     ----------
@@ -41,6 +45,8 @@ def reconstruct(
         The side of a frame. By default a pitch is 3 px, as in analysis.
     fps, pixel_size : float, optional
         Frames per second and micrometres per raw pixel, for a file that does not state them.
+    channel, plane : int, optional
+        Which to read, from 0, of a file that has several.
     force : bool
         Whether an earlier output may be replaced.
     progress : Progress
@@ -48,7 +54,9 @@ def reconstruct(
     bundle = Bundle.load(bundle_path)
     size = bundle_field(bundle).shape[0] if size is None else size
     step = bundle.grid(size).step
-    with open_recording(recording, fps=fps, pixel_size=pixel_size) as raw:
+    with open_recording(
+        recording, fps=fps, pixel_size=pixel_size, channel=channel, plane=plane
+    ) as raw:
         refuse_input(Path(output), [Path(bundle_path), *raw.files])
         return write_frames(
             output,
@@ -69,6 +77,8 @@ def _reconstructed(
             raise InputError(f"{raw.path}, frame {frame.index}: {error}") from error
         yield replace(frame, pixels=_at_depth(bundle.reconstruct(values, size), frame.pixels))
         progress("Reconstructing", done, raw.n_frames)
+    for sentence in raw.warnings:
+        logging.getLogger("endosift").warning(sentence)
 
 
 def _at_depth(image: Array, raw: Array) -> Array:

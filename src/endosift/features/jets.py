@@ -44,7 +44,7 @@ class _Region:
         self.mask, self.inside = mask, mask.astype(np.float32)
         self.is_whole = bool(mask.all())
         self.tone_places = np.flatnonzero(mask)[::3].copy()
-        pyramid = [self.inside]
+        pyramid: list[Array] = [self.inside]
         while len(pyramid) < _OCTAVES:
             pyramid.append(cv2.pyrDown(pyramid[-1]))
         self.weights = [level / level.sum() for level in pyramid]
@@ -170,8 +170,8 @@ def _statistics(
     measures: Array, finer: Array, centres: Array, roots: Array, direction: float
 ) -> _Octave:
     means, correlations = np.empty(len(centres)), np.empty((_N_MEASURES, len(centres)))
-    flat = (planes.reshape(len(planes), -1) for planes in (measures, finer))
-    _correlate(*flat, centres, roots.ravel(), means, correlations)
+    measures, finer = measures.reshape(_N_MEASURES, -1), finer.reshape(_N_SHAPES, -1)
+    _correlate(measures, finer, centres, roots.ravel(), means, correlations)
     own = np.concatenate([means[:_N_MEASURES], correlations[_PAIRS], [direction]])
     return _Octave(own, means[_N_MEASURES:], correlations[:, _N_MEASURES:].ravel())
 

@@ -46,6 +46,10 @@ def read_note(kind: str, key: str) -> bytes:
         return b""
 
 
+def home() -> Path:
+    """The user's own folder for endosift's notes and cache."""
+    return Path(os.environ.get("ENDOSIFT_HOME") or click.get_app_dir("endosift", roaming=False))
+
+
 def _note(kind: str, key: str) -> Path:
-    home = os.environ.get("ENDOSIFT_HOME") or click.get_app_dir("endosift", roaming=False)
-    return Path(home, kind, hashlib.sha256(key.encode(errors="replace")).hexdigest())
+    return Path(home(), kind, hashlib.sha256(key.encode(errors="replace")).hexdigest())

@@ -62,6 +62,11 @@ class Encoder:
     def n_features(self) -> int:
         raise NotImplementedError
 
+    @property
+    def n_augmentations(self) -> int:
+        """The number of changed copies of each frame that training also describes."""
+        return 0
+
     def framed(self, view: View) -> View:
         return framed(view, self.recipe.square, self.recipe.contrast)
 

@@ -3,22 +3,25 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice, takewhile
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from endosift._types import Array
 from endosift.errors import InputError, naming
 from endosift.geometry.view import View
+from endosift.io.cache import Cache
+from endosift.io.files import files_digest
 from endosift.io.labels import LabelRow
 from endosift.io.recording import Frame
 from endosift.models.scale import Geometry
 from endosift.models.triage import TriageModel
 from endosift.pipeline.recordings import Analysis, ReadOptions
+from endosift.pipeline.results import FrameResult
 from endosift.pipeline.stages import FrameWithNeighbours
 from endosift.pipeline.tasks import Progress, Workers, silent
 from endosift.training.annotations import Annotations, consensus
@@ -28,10 +31,23 @@ _Result = TypeVar("_Result")
 _SURVEYED_PER_PATIENT = 4
 
 
+class ScannedFrame(NamedTuple):
+    """What the engine made of a distinct frame, whatever its label.
+
+    `indices` are its own and its repeats'. `diameter` is its field's, and None if it has none.
+    """
+
+    result: FrameResult
+    indices: tuple[int, ...]
+    ordinal: int
+    digest: int
+    diameter: float | None
+
+
 class LabelledFrame(NamedTuple):
     """A distinct labelled frame, without its pixels.
 
-    `recording` indexes the dataset's sources; `ordinal` counts the recording's distinct frames;
+    `recording` indexes the dataset's recordings; `ordinal` counts the recording's distinct frames;
     `votes` pairs annotators with their labels; `digest` identifies the pixels.
     """
 
@@ -59,11 +75,19 @@ class LabelledRecording:
     def patients(self) -> set[str]:
         return {self.patient_of(row) for row in self.rows}
 
-    def frames(
+    def content_key(self) -> str:
+        """All that decides what the engine makes of this recording, whatever it is called."""
+        options = self.read_options
+        with naming(self.path), options.open(self.path) as recording:
+            content = files_digest(recording.files), recording.format
+        bundle = options.bundle and options.bundle.digest
+        return repr((content, options.settings, bundle, self._pixel_size))
+
+    def scan(
         self, triage: TriageModel | None = None, shares_contrast: bool = False
-    ) -> Iterator[tuple[LabelledFrame, FrameWithNeighbours | None]]:
-        """The distinct labelled frames, in order, as they leave the engine. Black ones are None."""
-        annotations, digests = Annotations(self.rows), dict[int, int]()
+    ) -> Iterator[tuple[ScannedFrame, FrameWithNeighbours | None]]:
+        """Every distinct frame, in order, as it leaves the engine. Black ones are None."""
+        digests: dict[int, int] = {}
         with self.read_options.open(self.path) as recording:
             analyzer = Analysis(None, triage, self.read_options).analyzer(
                 recording, self._pixel_size, shares_contrast=shares_contrast
@@ -71,16 +95,38 @@ class LabelledRecording:
             pairs = analyzer.run(_digested(recording, digests))
             distinct = (pair for pair in pairs if pair.result.repeat_of is None)
             for ordinal, (result, frame) in enumerate(distinct):
-                if annotations.last_frame is not None and result.frame > annotations.last_frame:
-                    return
-                indices = [copy.frame for copy in (result, *(frame.repeats if frame else ()))]
+                indices = tuple(copy.frame for copy in (result, *(frame.repeats if frame else ())))
                 digest, *_ = (digests.pop(index) for index in indices)
-                rows = annotations.at(indices)
-                if (label := consensus(rows)) is not None:
-                    votes = tuple((row.annotator, row.label) for row in rows if row.annotator)
-                    who = (self.patient_of(rows[0]), rows[0].fold or "")
-                    place = (self.number, result.frame, ordinal)
-                    yield LabelledFrame(*place, label, *who, votes, digest), frame
+                diameter = frame.view.field.diameter if frame else None
+                # File names can name a patient, and these rows are cached.
+                yield (
+                    ScannedFrame(replace(result, file=None), indices, ordinal, digest, diameter),
+                    frame,
+                )
+
+    def example(self, scanned: ScannedFrame) -> LabelledFrame:
+        """A frame with what its rows say of it. With no label, or a tie, the label is empty."""
+        rows = self._annotations.at(scanned.indices)
+        first = rows[0] if rows else self.rows[0]
+        votes = tuple((row.annotator, row.label) for row in rows if row.annotator)
+        place = (self.number, scanned.result.frame, scanned.ordinal)
+        who = (self.patient_of(first), first.fold or "")
+        return LabelledFrame(*place, consensus(rows) or "", *who, votes, scanned.digest)
+
+    def is_past_labels(self, scanned: ScannedFrame) -> bool:
+        """Whether neither this frame nor any later one has a label."""
+        last = self._annotations.last_frame
+        return last is not None and scanned.result.frame > last
+
+    def frames(
+        self, triage: TriageModel | None = None, shares_contrast: bool = False
+    ) -> Iterator[tuple[LabelledFrame, FrameWithNeighbours | None]]:
+        """The distinct labelled frames, in order. Black ones are None."""
+        for scanned, frame in self.scan(triage, shares_contrast):
+            if self.is_past_labels(scanned):
+                return
+            if (example := self.example(scanned)).label:
+                yield example, frame
 
     def views(self, shares_contrast: bool = False) -> Iterator[tuple[LabelledFrame, View]]:
         for example, frame in self.frames(shares_contrast=shares_contrast):
@@ -95,6 +141,10 @@ class LabelledRecording:
 
     def patient_of(self, row: LabelRow) -> str:
         return row.patient or self.name
+
+    @cached_property
+    def _annotations(self) -> Annotations:
+        return Annotations(self.rows)
 
     @property
     def _pixel_size(self) -> float | None:
@@ -146,27 +196,54 @@ class Dataset:
         task: Callable[[LabelledRecording], Iterable[_Result]],
         recordings: Sequence[LabelledRecording] | None = None,
     ) -> list[_Result]:
-        """All that `task` yields for each source, in the sources' order however it was run."""
+        """All that `task` yields for each recording, in their order however it was run."""
+        results = {each.number: found for each, found in self.each(stage, task, recordings)}
+        order = self.recordings if recordings is None else recordings
+        return [result for each in order for result in results[each.number]]
+
+    def each(
+        self,
+        stage: str,
+        task: Callable[[LabelledRecording], Iterable[_Result]],
+        recordings: Sequence[LabelledRecording] | None = None,
+    ) -> Iterator[tuple[LabelledRecording, list[_Result]]]:
+        """Each recording with all that `task` yields for it, as they finish."""
         recordings = self.recordings if recordings is None else recordings
-        size = min(64, 1 + len(recordings) // 32)
+        size, n_done = min(64, 1 + len(recordings) // 32), 0
         batches = [recordings[start : start + size] for start in range(0, len(recordings), size)]
-        results, n_done = {}, 0
         self.progress(stage, 0, len(recordings))
-        for position, result in self.workers.run(partial(_run_batch, task), batches):
-            results[position], n_done = result, n_done + len(batches[position])
+        for position, results in self.workers.run(partial(_run_batch, task), batches):
+            yield from zip(batches[position], results, strict=True)
+            n_done += len(results)
             self.progress(stage, n_done, len(recordings))
-        return list(chain.from_iterable(results[position] for position in sorted(results)))
+
+    @cached_property
+    def content_keys(self) -> list[str]:
+        """By which the cache knows each recording."""
+        keys: list[str] = []
+        for recording in self.recordings:
+            self.progress("Checking recordings", len(keys), len(self.recordings))
+            keys.append(recording.content_key())
+        return keys
 
     def spread(self, per_patient: int) -> list[LabelledRecording]:
-        """Up to so many sources of each patient, evenly spaced among that patient's."""
+        """Up to so many recordings of each patient, evenly spaced among that patient's."""
         by_patient = defaultdict(list)
         for recording in self.recordings:
             by_patient[min(recording.patients)].append(recording)
         return [s for own in by_patient.values() for s in own[:: -(-len(own) // per_patient)]]
 
     def survey(self) -> list[tuple[set[str], Geometry]]:
-        """The geometry of a few sources of each patient, with those sources' patients."""
-        found = self.map("Finding fields", _survey, self.spread(_SURVEYED_PER_PATIENT))
+        """The geometry of a few recordings of each patient, with those recordings' patients."""
+        chosen = self.spread(_SURVEYED_PER_PATIENT)
+        keys = {each.number: f"{self.content_keys[each.number]}/geometry" for each in chosen}
+        with Cache() as cache:
+            known = {number: cache.get(key, list[Geometry]) for number, key in keys.items()}
+            missing = [each for each in chosen if known[each.number] is None]
+            for each, geometry in self.each("Finding fields", LabelledRecording.geometry, missing):
+                known[each.number] = geometry
+                cache.put(keys[each.number], geometry)
+        found = [(each.patients, one) for each in chosen for one in known[each.number] or ()]
         if not found:
             raise InputError("the labelled recordings are black throughout.")
         return found
@@ -180,17 +257,13 @@ def column(examples: Sequence[LabelledFrame], name: str) -> Array:
 
 
 def _run_batch(
-    task: Callable[[LabelledRecording], Iterable[Any]], recordings: Sequence[LabelledRecording]
-) -> list[Any]:
-    results: list[Any] = []
+    task: Callable[[LabelledRecording], Iterable[_Result]], recordings: Sequence[LabelledRecording]
+) -> list[list[_Result]]:
+    results = []
     for recording in recordings:
         with naming(recording.path):
-            results += task(recording)
+            results.append(list(task(recording)))
     return results
-
-
-def _survey(recording: LabelledRecording) -> list[tuple[set[str], Geometry]]:
-    return [(recording.patients, geometry) for geometry in recording.geometry()]
 
 
 def _digested(frames: Iterable[Frame], digests: dict[int, int]) -> Iterator[Frame]:

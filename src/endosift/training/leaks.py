@@ -1,9 +1,10 @@
 """Finding test data that a model has, in effect, already seen."""
 
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -19,14 +20,15 @@ from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording,
 from endosift.training.signatures import MOST_BITS_APART, bits_apart
 
 _SIDE = 20
-_NEAR_DUPLICATE = 0.97
+# Of the bits of two frames whose details correlate by 0.97, agreement less disagreement.
+_NEAR_DUPLICATE = _SIDE**2 * (1 - 2 * math.acos(0.97) / math.pi)
 _BLOCK = 1024
 
 
 def fingerprint(view: View) -> Array:
-    """A unit vector of the frame's coarse detail, which survives resizing, codecs and contrast."""
+    """Packed bits of the frame's coarse detail, which survive resizing, codecs and contrast."""
     if view.values is not None:
-        return _unit(view.values[:: max(1, len(view.values) // _SIDE**2)][: _SIDE**2])
+        return _signs(view.values[:: max(1, len(view.values) // _SIDE**2)][: _SIDE**2])
     rows, columns = view.field.square.box
     top, left = view.field.box[0].start, view.field.box[1].start
     middle = view.stretched[
@@ -37,7 +39,7 @@ def fingerprint(view: View) -> Array:
     )
     # Uneven light is the same in every frame of a probe, so only finer structure counts.
     detail = small - cv2.GaussianBlur(small, (0, 0), 2.0)
-    return _unit(cv2.resize(detail, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA))
+    return _signs(cv2.resize(detail, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA))
 
 
 def shared_files(dataset: Dataset) -> list[str]:
@@ -62,7 +64,8 @@ def near_duplicates(
         for example, vector in zip(examples, fingerprints, strict=True)
         if vector is not None
     ]
-    vectors = np.array([vector for vector in fingerprints if vector is not None], np.float32)
+    bits = np.array([each for each in fingerprints if each is not None], np.uint8)
+    vectors = np.unpackbits(bits, axis=-1) * np.float32(2) - 1
     patients = np.unique(column(examples, "patient"), return_inverse=True)[1]
     leaks: dict[tuple[int, int], str] = {}
     for start in range(0, len(examples), _BLOCK):
@@ -161,7 +164,12 @@ def _place(dataset: Dataset, example: LabelledFrame) -> str:
     )
 
 
-def _unit(values: Array) -> Array:
-    vector = np.zeros(_SIDE**2, np.float32)
-    vector[: values.size] = values.ravel() - values.mean()
-    return (vector / max(float(np.linalg.norm(vector)), 1e-6)).astype(np.float16)
+def _signs(values: Array) -> Array:
+    """On which side of some fixed planes a vector lies, which keeps angles but shows no picture."""
+    return np.packbits(_planes()[:, : values.size] @ (values.ravel() - values.mean()) > 0)
+
+
+@cache
+def _planes() -> Array:
+    normals = np.random.default_rng(0).normal(size=(_SIDE**2,) * 2)
+    return np.linalg.qr(normals)[0].astype(np.float32)

@@ -1,25 +1,20 @@
 """Fitting encoders on training patients, and streaming labelled frames through them."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.geometry.view import View
 from endosift.models.scale import Scale
-from endosift.models.tissue import frame_entropy
-from endosift.models.tissue_encoders import ENCODERS, CodingEncoder, Encoder, ImageEncoder
+from endosift.models.tissue_encoders import ENCODERS, CodingEncoder, Encoder
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.models.triage import TriageModel
+from endosift.pipeline.results import FrameResult
 from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording
-from endosift.training.leaks import fingerprint
-from endosift.training.signatures import signature
-from endosift.training.tissue.augmentation import augmentations
+from endosift.training.tissue.extraction import Described, extract
 
 N_DESCRIPTORS = 100_000
 
@@ -32,7 +27,8 @@ class TissueFrames:
 
     `views` holds each frame's features and then its variants', as (frames, views, features).
     `kept` marks the frames that triage keeps, and `guessed` those whose scale an encoder could
-    only guess. `n_unlit` frames were labelled but black, and are left out.
+    only guess. `n_unlit` frames were labelled but black, and are left out. `results` are the
+    engine's rows, and `diameters` those of the frames' fields.
     """
 
     examples: list[LabelledFrame]
@@ -44,22 +40,13 @@ class TissueFrames:
     fingerprints: list[Array | None]
     signatures: Array
     n_unlit: int
+    results: list[FrameResult]
+    diameters: Array
 
     @property
     def features(self) -> dict[Encoder, Array]:
         """Those of the frames as they are."""
         return {encoder: views[:, 0] for encoder, views in self.views.items()}
-
-
-class _Row(NamedTuple):
-    example: LabelledFrame
-    vectors: list[Array]
-    seconds: list[float]
-    guessed: list[bool]
-    entropy: float
-    kept: bool
-    fingerprint: Array | None
-    signature: Array
 
 
 def fit_encoders(
@@ -87,58 +74,49 @@ def fit_encoders(
 
 
 def encode_frames(
-    dataset: Dataset, encoders: Sequence[Encoder], triage: TriageModel | None = None
+    dataset: Dataset, encoders: Sequence[Encoder], *, unlabelled: bool = False
 ) -> TissueFrames:
-    """Decode the dataset once, and run every encoder on each labelled frame."""
+    """Run every encoder on each labelled frame, and on the `unlabelled` ones too if so asked."""
     encoders = list(dict.fromkeys(encoders))
-    found = dataset.map("Describing frames", partial(_encode, encoders, triage))
-    rows = [row for row in found if row is not None]
-    if not rows:
+    found = extract(dataset, encoders, unlabelled)
+    wanted = [
+        (example, scanned)
+        for recording, (first, *_) in zip(dataset.recordings, found, strict=True)
+        for scanned in first.scanned
+        if (example := recording.example(scanned)).label or unlabelled
+    ]
+    lit = [(example, scanned) for example, scanned in wanted if scanned.diameter is not None]
+    if not any(example.label for example, _ in lit):
         raise InputError("none of the labelled frames is lit.")
+    rows = {
+        encoder: [found[example.recording][n].described[example.frame] for example, _ in lit]
+        for n, encoder in enumerate(encoders)
+    }
+    shared, results = rows[encoders[0]], [scanned.result for _, scanned in lit]
+    kept = np.array([result.quality == "informative" for result in results])
     return TissueFrames(
-        [row.example for row in rows],
-        {e: np.array([row.vectors[n] for row in rows]) for n, e in enumerate(encoders)},
-        {e: float(np.median([row.seconds[n] for row in rows])) for n, e in enumerate(encoders)},
-        {e: np.array([row.guessed[n] for row in rows]) for n, e in enumerate(encoders)},
-        np.array([row.entropy for row in rows]),
-        np.array([row.kept for row in rows]),
-        [row.fingerprint for row in rows],
-        np.array([row.signature for row in rows]),
-        len(found) - len(rows),
+        [example for example, _ in lit],
+        {encoder: _stacked(encoder, own) for encoder, own in rows.items()},
+        {encoder: float(np.median([row.seconds for row in own])) for encoder, own in rows.items()},
+        {encoder: np.array([row.guessed for row in own]) for encoder, own in rows.items()},
+        np.array([row.entropy for row in shared]),
+        kept,
+        [
+            np.frombuffer(row.fingerprint, np.uint8) if is_kept else None
+            for row, is_kept in zip(shared, kept, strict=True)
+        ],
+        np.array([np.frombuffer(row.signature, np.uint64) for row in shared]),
+        sum(bool(example.label) and scanned.diameter is None for example, scanned in wanted),
+        results,
+        np.array([scanned.diameter for _, scanned in lit]),
     )
 
 
-def _encode(
-    encoders: Sequence[Encoder], triage: TriageModel | None, recording: LabelledRecording
-) -> Iterator[_Row | None]:
-    recipes = [each.recipe for each in (*encoders, triage) if each is not None]
-    shares_contrast = any(recipe.contrast == "recording" for recipe in recipes)
-    for example, frame in recording.frames(triage, shares_contrast):
-        if frame is None:
-            yield None
-            continue
-        view, kept = frame.view, frame.result.quality == "informative"
-        vectors, clock = [], [time.perf_counter()]
-        for encoder in encoders:
-            vectors.append(encoder(view))
-            clock.append(time.perf_counter())
-        vectors = [
-            np.array([vector, *_of_augmentations(encoder, view, example)], np.float32)
-            for encoder, vector in zip(encoders, vectors, strict=True)
-        ]
-        guessed = [encoder.scale.is_guessed(view) for encoder in encoders]
-        marks = (fingerprint(view) if triage is not None and kept else None, signature(view))
-        yield _Row(
-            example, vectors, np.diff(clock).tolist(), guessed, frame_entropy(view), kept, *marks
-        )
-
-
-def _of_augmentations(encoder: Encoder, view: View, example: LabelledFrame) -> list[Array]:
-    if not isinstance(encoder, ImageEncoder) or not encoder.n_augmentations:
-        return []
-    rng = np.random.default_rng([encoder.recipe.seed, example.digest])
-    changed = augmentations(*encoder.image(encoder.framed(view)), encoder.n_augmentations, rng)
-    return [encoder.describe(image, mask) for image, mask in changed]
+def _stacked(encoder: Encoder, rows: Sequence[Described]) -> Array:
+    """As (frames, 1 + augmentations, features). Unlabelled frames stand in for their own copies."""
+    depth = 1 + encoder.n_augmentations
+    content = bytearray().join(vector for row in rows for vector in (row.vectors * depth)[:depth])
+    return np.frombuffer(content, np.float32).reshape(len(rows), depth, -1)
 
 
 class _Codebooks:

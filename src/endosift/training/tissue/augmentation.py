@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
+from imagecodecs import webp_decode, webp_encode
 
 from endosift._types import Array, Mask
 from endosift.features.jets import fill_outside
@@ -53,8 +54,11 @@ def _turned(
 def _compressed(image: Array, quality: int) -> Array:
     """Through WebP, which is a video codec's key frame and smooths the grain as H.264 does."""
     pixels = np.rint(image.clip(0, 1) * 255).astype(np.uint8)
-    stored = cv2.imencode(".webp", pixels, [cv2.IMWRITE_WEBP_QUALITY, quality])[1]
-    return np.asarray(cv2.imdecode(stored, cv2.IMREAD_GRAYSCALE), np.float32) / 255
+    # The quickest search loses as much detail as the thorough ones, in a fifth of the time.
+    stored = webp_encode(
+        cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB), quality, lossless=False, method=0
+    )
+    return np.asarray(webp_decode(stored)[..., 1], np.float32) / 255
 
 
 def _stretched(image: Array, mask: Mask) -> Array:

@@ -74,7 +74,11 @@ def fit_encoders(
 
 
 def encode_frames(
-    dataset: Dataset, encoders: Sequence[Encoder], *, unlabelled: bool = False
+    dataset: Dataset,
+    encoders: Sequence[Encoder],
+    triage: object = None,
+    *,
+    unlabelled: bool = False,
 ) -> TissueFrames:
     """Run every encoder on each labelled frame, and on the `unlabelled` ones too if so asked."""
     encoders = list(dict.fromkeys(encoders))

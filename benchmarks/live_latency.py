@@ -23,20 +23,21 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 
 from endosift.cli import main as endosift
-from endosift.live.job import LiveOutputs, run_live
 from endosift.live.opening import open_source
 from endosift.live.settings import LiveSettings
 from endosift.models.loading import as_tissue_model, as_triage_model
 from endosift.pipeline.recordings import Analysis
 from endosift.simulate.cohort import simulate_cohort, simulate_recording
 from endosift.simulate.settings import Simulation
+from endosift.web.live import serve_live
+from endosift.workflows.live import LiveOutputs, run_live
 
 SIZE, TARGET_MS = 576, 10
 POLLER = """
 import http.client, json, sys, time
 connection, after, shown = http.client.HTTPConnection(sys.argv[1].split("/")[2]), -1, -1
 while True:
-    connection.request("GET", f"/state?after={after}&shown={shown}")
+    connection.request("GET", f"/{sys.argv[1].split('/')[3]}/state?after={after}&shown={shown}")
     state = json.load(connection.getresponse())
     if state["status"] == "ended":
         break
@@ -72,10 +73,10 @@ def replay(clip: Path, model: Path, page: bool) -> list[tuple[float, float, bool
                 poller = subprocess.Popen([sys.executable, "-c", POLLER, message.split()[-1]])
                 stack.enter_context(poller)
 
-        outputs = LiveOutputs(page=page, output=clip.parent / "results")
+        outputs = LiveOutputs(output=clip.parent / "results")
         run_live(
             source, analysis, LiveSettings(), outputs,
-            sink=sink, note=note, should_stop=lambda: False,
+            sink=sink, note=note, should_stop=lambda: False, page=serve_live if page else None,
         )  # fmt: skip
     return frames
 

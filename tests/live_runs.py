@@ -7,7 +7,11 @@ from contextlib import contextmanager
 from functools import cache
 
 import cv2
+from reports import textured_view
 
+from endosift.live.state import Delivery, LiveState
+from endosift.pipeline.results import FrameResult
+from endosift.pipeline.stages import FrameWithNeighbours
 from endosift.simulate.frames import simulate_frames
 from endosift.simulate.settings import Simulation
 
@@ -15,6 +19,14 @@ from endosift.simulate.settings import Simulation
 @cache
 def simulated(n_frames=40):
     return [frame.pixels for frame in simulate_frames(Simulation(n_frames=n_frames, size=128))]
+
+
+def live_state(clock, tissue="tumour"):
+    state = LiveState([tissue], clock=lambda: clock[0])
+    state.hear(0.0)
+    result = FrameResult(7, tissue=tissue, probabilities={tissue: 1.0}, uncertain=True)
+    state.post(Delivery(result, FrameWithNeighbours(result, textured_view(200)), 0.0, 0.09, 0.004))
+    return state
 
 
 def encoded(pixels, suffix=".png"):

@@ -87,14 +87,6 @@ def test_a_folder_that_another_run_is_writing_is_refused_at_the_start(clip, tmp_
         assert "another endosift run" in fail("live", clip, "-o", tmp_path, *UNHURRIED)
 
 
-def test_without_the_extra_it_says_what_to_do(clip, monkeypatch):
-    monkeypatch.setitem(sys.modules, "uvicorn", None)
-    run = invoke("live", clip)
-    assert run.exit_code == 1
-    assert "[live]" in run.stderr
-    assert "--no-page" in run.stderr
-
-
 @pytest.mark.parametrize(
     "option", [("--max-lag", "0"), ("--speed", "nan"), ("--input-option", "x")]
 )

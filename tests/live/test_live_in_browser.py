@@ -1,41 +1,13 @@
-import base64
-import http.client
-import json
-import socket
-from contextlib import closing
-from urllib.parse import urlsplit
-
 import numpy as np
 import pytest
 from browsing import expect, is_whole_in_window
-from live_runs import live_process, note_with, simulated
-from reports import textured_view
+from live_runs import live_process, live_state, note_with, simulated
 
-from endosift.errors import InputError
-from endosift.live.server import serve
-from endosift.live.state import Delivery, LiveState
-from endosift.pipeline.results import FrameResult
-from endosift.pipeline.stages import FrameWithNeighbours
-from endosift.report.pictures import decode
+from endosift.web.live import serve_live
 
 pytestmark = pytest.mark.extras
 
 HOSTILE = "<script>alert(1)</script>"
-
-
-def live_state(clock, tissue=HOSTILE):
-    state = LiveState([tissue], clock=lambda: clock[0])
-    state.hear(0.0)
-    result = FrameResult(7, tissue=tissue, probabilities={tissue: 1.0}, uncertain=True)
-    state.post(Delivery(result, FrameWithNeighbours(result, textured_view(200)), 0.0, 0.09, 0.004))
-    return state
-
-
-def get(address, path, **headers):
-    with closing(http.client.HTTPConnection(urlsplit(address).netloc)) as connection:
-        connection.request("GET", path, headers=headers)
-        response = connection.getresponse()
-        return response.status, response.headers, response.read()
 
 
 def test_a_replayed_recording_can_be_watched_until_it_is_stopped(page, tmp_path):
@@ -67,7 +39,7 @@ def test_the_end_of_a_recording_stays_on_the_page(page, tmp_path):
 
 def test_a_stall_or_a_lost_server_takes_the_verdict_away(page):
     clock = [0.0]
-    with serve(live_state(clock), HOSTILE) as address:
+    with serve_live(live_state(clock, HOSTILE), HOSTILE) as address:
         page.goto(address)
         expect(page.locator("h1")).to_have_text(HOSTILE)
         expect(page.locator("#verdict")).to_contain_text(HOSTILE)
@@ -84,34 +56,9 @@ def test_a_stall_or_a_lost_server_takes_the_verdict_away(page):
 
 
 def test_the_verdict_can_be_read_from_across_a_room(page):
-    with serve(live_state([0.0], "dysplasia"), "clip") as address:
+    with serve_live(live_state([0.0], "dysplasia"), "clip") as address:
         page.goto(address)
         for word, least in (("dysplasia", 80), ("uncertain", 48)):
             text = page.locator("#verdict .headline").get_by_text(word, exact=True)
             assert text.evaluate("text => parseFloat(getComputedStyle(text).fontSize)") >= least
         assert is_whole_in_window(page, ".monitor")
-
-
-def test_the_server_answers_only_its_own_page_and_shows_only_the_field():
-    with serve(live_state([0.0]), "clip") as address:
-        assert urlsplit(address).hostname == "127.0.0.1"
-        status, headers, body = get(address, "/state")
-        assert status == 200
-        assert "Access-Control-Allow-Origin" not in headers
-        assert (
-            decode(base64.b64decode(json.loads(body)["picture"].split(",")[1]))[:16, :16].max() == 0
-        )
-        assert "picture" not in json.loads(get(address, "/state?shown=7")[2])
-        assert get(address, "/state?after=x")[0] == 400
-        for path in ("/", "/state"):
-            assert get(address, path, Host="rebound.example")[0] == 403
-            assert get(address, path, Origin="https://other.example")[0] == 403
-
-
-def test_a_port_in_use_gets_a_clear_error():
-    with (
-        socket.create_server(("127.0.0.1", 0)) as taken,
-        pytest.raises(InputError, match="Give another --port"),
-        serve(LiveState([]), "clip", taken.getsockname()[1]),
-    ):
-        pass

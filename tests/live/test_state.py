@@ -2,7 +2,6 @@ from itertools import groupby
 
 import pytest
 
-from endosift.live.server import is_own_request
 from endosift.live.state import HISTORY, Delivery, LiveState
 from endosift.pipeline.results import FrameResult
 
@@ -84,24 +83,3 @@ def test_the_history_is_bounded_and_sent_once():
     assert len(run.state.snapshot()[0]["history"]) == HISTORY
     assert [row[0] for row in run.state.snapshot(after=997)[0]["history"]] == [998, 999]
     assert run.state.counts == {"informative": 1000}
-
-
-@pytest.mark.parametrize(
-    ("headers", "allowed"),
-    [
-        ({}, True),
-        ({"host": "localhost:9000", "origin": "http://localhost:9000"}, True),
-        ({"sec-fetch-site": "same-origin"}, True),
-        ({"sec-fetch-site": "cross-site", "sec-fetch-dest": "document"}, True),
-        ({"host": "rebound.example:8000", "sec-fetch-site": "same-origin"}, False),
-        ({"host": "127.0.0.1.example:8000"}, False),
-        ({"host": ""}, False),
-        ({"origin": "https://other.example"}, False),
-        ({"origin": "http://127.0.0.1:8001"}, False),
-        ({"origin": "null"}, False),
-        ({"sec-fetch-site": "cross-site", "sec-fetch-dest": "script"}, False),
-        ({"sec-fetch-site": "same-site", "sec-fetch-dest": "iframe"}, False),
-    ],
-)
-def test_only_the_page_itself_may_read(headers, allowed):
-    assert is_own_request({"host": "127.0.0.1:8000"} | headers) == allowed

@@ -8,13 +8,13 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from endosift.cli import options as shared
 from endosift.cli.progress import note, say
-from endosift.errors import InputError, MissingExtraError
 
 if TYPE_CHECKING:
     from endosift.live.state import Delivery
@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 _PRESSES_TO_ABORT = 4
+
+_port = click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N",
+    help="Serve the page on this port of 127.0.0.1. [default: a free one]",
+)  # fmt: skip
 
 
 def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -35,7 +40,7 @@ def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]
 @shared.models
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each frame.")
 @click.option("--page/--no-page", default=True, help="Serve the live page on this computer.")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one]")
+@_port
 @click.option("--stay", is_flag=True, help="Keep the page up after the source ends, until Ctrl-C.")
 @click.option("-o", "--output", type=shared.PATH, metavar="DIR", help="Write results to DIR/NAME.")
 @click.option("--report/--no-report", default=True, help="With -o, write the report too.")
@@ -52,29 +57,27 @@ def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]
 )  # fmt: skip
 @shared.stills
 @shared.read_options
-def live(source: str, as_json: bool, **options: Any) -> None:
+def live(source: str, as_json: bool, page: bool, port: int | None, **options: Any) -> None:
     """Give each frame its verdict as it comes, and show it on a page.
 
     SOURCE is a capture device, a stream's address, a folder that is being filled with images, or
     a file, which is replayed at its own pace.
     """
-    from endosift.live.job import LiveOutputs, run_live
     from endosift.live.opening import open_source
     from endosift.live.settings import LiveSettings
+    from endosift.web.live import serve_live
+    from endosift.workflows.live import LiveOutputs, run_live
 
     settings, outputs = shared.pick(LiveSettings, options), shared.pick(LiveOutputs, options)
     analysis = shared.as_analysis(options)
     opened = open_source(source, analysis.read_options.settings, settings)
     printer = _Printer(as_json, analysis.tissue_model.classes if analysis.tissue_model else ())
-    try:
-        with _stop_requests() as requested:
-            run_live(
-                opened, analysis, settings, outputs, sink=printer, note=_note,
-                should_stop=lambda: requested() or printer.closed,
-            )  # fmt: skip
-    except MissingExtraError as error:
-        hint = "\nOr give --no-page." if error.extra == "live" else ""
-        raise InputError(f"{error}{hint}") from None
+    with _stop_requests() as requested:
+        run_live(
+            opened, analysis, settings, outputs, sink=printer, note=_note,
+            should_stop=lambda: requested() or printer.closed,
+            page=partial(serve_live, port=port or 0) if page else None,
+        )  # fmt: skip
 
 
 class _Printer:

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import sleep
@@ -14,7 +14,6 @@ from endosift.io.atomic import atomic_folder, locked
 from endosift.io.files import files_digest
 from endosift.io.locations import remember
 from endosift.live.commentary import Commentary
-from endosift.live.server import serve
 from endosift.live.session import Session, Sink
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Source
@@ -23,23 +22,22 @@ from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
 from endosift.pipeline.recordings import Analysis
 from endosift.workflows.results_folder import ResultsWriter
 
+#: Shows a run's state under its source's name while the context lasts, and gives its address.
+Page = Callable[[LiveState, str], AbstractContextManager[str]]
+
 
 @dataclass(frozen=True)
 class LiveOutputs:
-    """What a live run serves and writes.
+    """What a live run leaves behind.
 
     Attributes
     ----------
-    page, port
-        Whether to serve the page, and on which port of loopback; 0 takes a free one.
     stay
-        Keep serving after the source has ended, until the run is stopped.
+        Keep the page up after the source has ended, until the run is stopped.
     output, report, force
         The folder under which `NAME/` gets the tables and, if asked for, the report.
     """
 
-    page: bool = True
-    port: int = 0
     stay: bool = False
     output: Path | None = None
     report: bool = True
@@ -55,6 +53,7 @@ def run_live(
     sink: Sink,
     note: Callable[[str], None],
     should_stop: Callable[[], bool],
+    page: Page | None = None,
 ) -> None:
     """Analyse a source until it ends, fails, or `should_stop`.
 
@@ -63,8 +62,8 @@ def run_live(
     """
     analyzer = _analyzer(source, analysis)
     state, failure = LiveState(analyzer.classes), None
-    with ExitStack() as page:
-        address = outputs.page and page.enter_context(serve(state, source.name, outputs.port))
+    with ExitStack() as serving:
+        address = page and serving.enter_context(page(state, source.name))
         with _tables(source, analyzer, state, outputs, note) as write:
             if address:
                 note(f"Live page: {address}")

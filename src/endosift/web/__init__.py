@@ -1,0 +1,1 @@
+"""The local server, and the pages that it serves: the app and the live page."""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from endosift.geometry.filters import gaussian, resize
+from endosift.geometry.filters import gaussian, halve, logarithm, pad, resize
 
 pytestmark = pytest.mark.bounds
 sides = st.integers(1, 24)
@@ -24,3 +24,20 @@ def test_shrinking_averages_areas_as_opencv_does(height, width, factor):
     ours = resize(image, factor)
     expected = cv2.resize(image.astype(np.float32), ours.shape[::-1], interpolation=cv2.INTER_AREA)
     np.testing.assert_allclose(ours, expected, atol=1e-3)
+
+
+@given(sides, sides)
+def test_halving_and_padding_equal_opencvs(height, width):
+    image = np.random.default_rng(0).random((height, width), np.float32)
+    halved, padded = cv2.pyrDown(image), cv2.copyMakeBorder(image, *[2] * 4, cv2.BORDER_REFLECT_101)
+    for kernel, expected in ((halve, halved), (pad, padded)):
+        ours = np.empty_like(expected)
+        kernel(image, ours)
+        np.testing.assert_allclose(ours, expected, atol=1e-6)
+
+
+def test_the_logarithm_is_as_good_as_single_precision():
+    values = np.geomspace(1e-6, 1e6, 999, dtype=np.float32)
+    ours = np.empty_like(values)
+    logarithm(values, ours)
+    np.testing.assert_allclose(ours, np.log(values.astype(float)), rtol=2e-7, atol=2e-7)

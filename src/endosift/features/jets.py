@@ -2,9 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
-from itertools import accumulate
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -13,12 +11,14 @@ import numpy as np
 from endosift._jit import fast_kernel, inlined
 from endosift._types import Array, Mask
 from endosift.features.frame import masked_frame
-from endosift.geometry.filters import gaussian
+from endosift.geometry.filters import convolve, gaussian, gaussian_taps, halve, logarithm, pad
 
 _OCTAVES = 4
 _N_SHAPES = 5
 _N_MEASURES = 8
-_PAIRS = np.triu_indices(_N_MEASURES, 1)
+_N_ROWS = _N_MEASURES + _N_SHAPES
+_N_OWN = _N_MEASURES + math.comb(_N_MEASURES, 2) + 1
+_N_PLANES = _N_ROWS + 5
 _QUANTILES = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95])
 # Added before the logarithm, so that noise in the darkest parts is not taken for structure.
 _TOE = 0.1
@@ -26,45 +26,31 @@ _TOE = 0.1
 _FAINT = 1e-3
 # Pixels whose measures fit in the first-level cache together.
 _BLOCK = 448
+_FINE, _NEARBY, _WIDE = map(gaussian_taps, (1, 3, 4))
 
 N_STATISTICS = 321
 N_LINKS = (_OCTAVES - 1) * _N_SHAPES * _N_MEASURES
 
 
-class _Octave(NamedTuple):
-    own: Array
-    finer_means: Array
-    links: Array
+class _Region(NamedTuple):
+    """All that depends on a mask alone.
+
+    `weights` holds its pyramid, flat and end to end, each level summing to 1. `reach` is 0 inside
+    the mask, and outside it the inverse of the share of a pixel's surroundings that is inside.
+    """
+
+    tone_places: Array
+    weights: Array
+    reach: Array
 
 
-class _Region:
-    """All that depends on a mask alone."""
+class _Scratch(threading.local):
+    """Each thread's working memory. Fresh pages for each frame would cost as much as the sums."""
 
-    def __init__(self, mask: Mask) -> None:
-        self.mask, self.inside = mask, mask.astype(np.float32)
-        self.is_whole = bool(mask.all())
-        self.tone_places = np.flatnonzero(mask)[::3].copy()
-        pyramid: list[Array] = [self.inside]
-        while len(pyramid) < _OCTAVES:
-            pyramid.append(cv2.pyrDown(pyramid[-1]))
-        self.weights = [level / level.sum() for level in pyramid]
-        self.roots = [np.sqrt(level) for level in self.weights]
+    memory = np.empty(0, np.float32)
 
-    @cached_property
-    def _reach(self) -> Array:
-        reach: Array = (1 - self.inside) / (gaussian(self.inside, 4) + np.float32(1e-4))
-        return reach
 
-    def filled(self, image: Array) -> Array:
-        if self.is_whole:
-            return image
-        mean = np.float32(image.ravel() @ self.weights[0].ravel())
-        centred = (image - mean) * self.inside
-        filled = gaussian(centred, 4)
-        filled *= self._reach
-        filled += mean
-        np.copyto(filled, image, where=self.mask)
-        return filled
+_scratch = _Scratch()
 
 
 def jet_statistics(image: Array, mask: Mask | None = None) -> Array:
@@ -91,18 +77,20 @@ def jet_statistics(image: Array, mask: Mask | None = None) -> Array:
     """
     frame = masked_frame(image, mask)
     region, image = _region(frame.mask), np.empty(frame.mask.shape, np.float32)
-    _lift(frame.pixels, frame.mask, image)
-    np.log(image, out=image)
+    _take_logs(frame.pixels, frame.mask, image)
     tones = np.sort(image.take(region.tone_places))
-    tone = np.append(tones[(_QUANTILES * tones.size).astype(int)], tones.std())
-    octaves = list(_octaves(region.filled(image), region))
-    parts = [tone, octaves[0].finer_means, *(each.own for each in octaves)]
-    return np.concatenate([*parts, *(each.links for each in octaves)], dtype=np.float32)
+    if _scratch.memory.size < (size := _N_PLANES * region.weights.size):
+        _scratch.memory = np.empty(size, np.float32)
+    statistics = np.empty(N_STATISTICS, np.float32)
+    _describe(image, tones, region.weights, region.reach, _scratch.memory, statistics)
+    return statistics
 
 
 def fill_outside(image: Array, mask: Mask) -> Array:
     """Continue a finite float32 image smoothly beyond its mask, so that the rim is not an edge."""
-    return _region(mask).filled(image)
+    region, filled = _region(mask), np.empty(image.shape, np.float32)
+    _fill(np.ascontiguousarray(image), region.weights, region.reach, filled)
+    return filled
 
 
 def _region(mask: Mask) -> _Region:
@@ -111,78 +99,84 @@ def _region(mask: Mask) -> _Region:
 
 @lru_cache(maxsize=8)
 def _unpacked_region(shape: tuple[int, int], bits: bytes) -> _Region:
-    mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=shape[0] * shape[1])
-    return _Region(mask.reshape(shape).view(bool))
-
-
-class _Scratch(threading.local):
-    """Each thread's working memory. Fresh pages for each frame would cost as much as the sums."""
-
-    memory = np.empty(0, np.float32)
-
-    def planes(self, levels: list[Array]) -> list[Array]:
-        """For each level of a pyramid, room for the finer shapes, the measures and four more."""
-        depth = _N_SHAPES + _N_MEASURES + 4
-        ends = list(accumulate(depth * level.size for level in levels))
-        if self.memory.size < ends[-1]:
-            self.memory = np.empty(ends[-1], np.float32)
-        return [
-            self.memory[end - depth * level.size : end].reshape(depth, *level.shape)
-            for end, level in zip(ends, levels, strict=True)
-        ]
-
-
-_scratch = _Scratch()
-
-
-def _octaves(image: Array, region: _Region) -> Iterator[_Octave]:
-    previous: Array | None = None
-    levels = zip(region.weights, region.roots, _scratch.planes(region.weights), strict=True)
-    for weights, roots, scratch in levels:
-        finer, planes = scratch[:_N_SHAPES], scratch[_N_SHAPES:-4]
-        nearby, smooth = scratch[-4:-1], scratch[-1]
-        if previous is None:
-            _derivatives(image, scratch[:_N_MEASURES])
-        else:
-            image = cv2.pyrDown(image)
-            for shape, out in zip(previous, finer, strict=False):
-                cv2.pyrDown(shape, out)
-        _derivatives(gaussian(image, 1, out=smooth), planes)
-        for plane, blurred in zip(planes[_N_SHAPES:], nearby, strict=True):
-            gaussian(plane, 3, out=blurred)
-        energy, cosine, sine, brightness = scratch[-4:].reshape(4, -1) @ weights.ravel()
-        _complete(planes, nearby, smooth)
-        np.log(nearby[0], out=planes[_N_SHAPES])
-        if previous is None:
-            _normalise(finer, nearby[0])
-        # Two measures lie far from 0 beside their spread, which single precision would lose.
-        centres = np.zeros(_N_MEASURES + _N_SHAPES, np.float32)
-        centres[_N_SHAPES], centres[_N_MEASURES - 1] = math.log(energy), brightness
-        yield _statistics(planes, finer, centres, roots, math.hypot(cosine, sine) / energy)
-        previous = planes
-
-
-def _derivatives(image: Array, planes: Array) -> None:
-    _differentiate(cv2.copyMakeBorder(image, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), planes)
-
-
-def _statistics(
-    measures: Array, finer: Array, centres: Array, roots: Array, direction: float
-) -> _Octave:
-    means, correlations = np.empty(len(centres)), np.empty((_N_MEASURES, len(centres)))
-    measures, finer = measures.reshape(_N_MEASURES, -1), finer.reshape(_N_SHAPES, -1)
-    _correlate(measures, finer, centres, roots.ravel(), means, correlations)
-    own = np.concatenate([means[:_N_MEASURES], correlations[_PAIRS], [direction]])
-    return _Octave(own, means[_N_MEASURES:], correlations[:, _N_MEASURES:].ravel())
+    mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=shape[0] * shape[1]).reshape(shape)
+    pyramid: list[Array] = [mask.astype(np.float32)]
+    while len(pyramid) < _OCTAVES:
+        pyramid.append(cv2.pyrDown(pyramid[-1]))
+    return _Region(
+        np.flatnonzero(mask.view(bool))[::3].copy(),
+        np.concatenate([level.ravel() / level.sum() for level in pyramid]),
+        (1 - pyramid[0]) / (gaussian(pyramid[0], 4) + np.float32(1e-4)),
+    )
 
 
 @fast_kernel
-def _lift(pixels: Array, mask: Mask, out: Array) -> None:
-    """What the logarithm is taken of."""
+def _take_logs(pixels: Array, mask: Mask, out: Array) -> None:
+    lifted = np.empty_like(out)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             value = np.float32(pixels[y, x])
-            out[y, x] = (value if mask[y, x] & (value > 0) else np.float32(0)) + np.float32(_TOE)
+            lifted[y, x] = (value if mask[y, x] & (value > 0) else np.float32(0)) + np.float32(_TOE)
+    logarithm(lifted.ravel(), out.ravel())
+
+
+@fast_kernel
+def _describe(
+    image: Array, tones: Array, weights: Array, reach: Array, memory: Array, out: Array
+) -> None:
+    """One call does all the work, so that other threads can run meanwhile.
+
+    An octave's planes are the finer shapes, the measures, three blurs and two of the image.
+    """
+    for n, quantile in enumerate(_QUANTILES):
+        out[n] = tones[int(quantile * tones.size)]
+    out[len(_QUANTILES)] = tones.std()
+    (height, width), start = image.shape, 0
+    previous = memory[:0].reshape(0, 0, 0)
+    for octave in range(_OCTAVES):
+        end = start + height * width
+        planes = memory[_N_PLANES * start : _N_PLANES * end].reshape(_N_PLANES, height, width)
+        if octave == 0:
+            _fill(image, weights, reach, planes[-1])
+        else:
+            halve(previous[-1], planes[-1])
+            for shape in range(_N_SHAPES):
+                halve(previous[_N_SHAPES + shape], planes[shape])
+        _measure(planes, octave == 0)
+        _summarise(
+            planes.reshape(_N_PLANES, -1), weights[start:end], octave, out[len(_QUANTILES) + 1 :]
+        )
+        previous, start, height, width = planes, end, (height + 1) // 2, (width + 1) // 2
+
+
+@fast_kernel
+def _fill(image: Array, weights: Array, reach: Array, out: Array) -> None:
+    values, filled, outside, centred = image.ravel(), out.ravel(), reach.ravel(), np.empty_like(out)
+    mean, flat = _weighted_mean(values, weights), centred.ravel()
+    for i in range(values.size):
+        flat[i] = np.float32(0) if outside[i] else values[i] - mean
+    if outside.any():
+        convolve(centred, _WIDE, out)
+    for i in range(values.size):
+        filled[i] = filled[i] * outside[i] + mean if outside[i] else values[i]
+
+
+@fast_kernel
+def _measure(planes: Array, with_grain: bool) -> None:
+    """The shapes, log energy, coherence and brightness, and on request the shapes of the grain."""
+    measures, nearby, smooth = planes[_N_SHAPES:_N_ROWS], planes[_N_ROWS:-2], planes[-2]
+    padded = np.empty((smooth.shape[0] + 4, smooth.shape[1] + 4), np.float32)
+    if with_grain:
+        pad(planes[-1], padded)
+        _differentiate(padded, planes)
+    convolve(planes[-1], _FINE, smooth)
+    pad(smooth, padded)
+    _differentiate(padded, measures)
+    for n in range(len(nearby)):
+        convolve(measures[_N_SHAPES + n], _NEARBY, nearby[n])
+    _complete(measures, nearby, smooth)
+    if with_grain:
+        _normalise(planes, nearby[0])
 
 
 @fast_kernel
@@ -242,39 +236,56 @@ def _complete(planes: Array, nearby: Array, smooth: Array) -> None:
     for i in range(brightness.size):
         measures[6, i] = np.sqrt(around[1, i] ** 2 + around[2, i] ** 2) / around[0, i]
         measures[7, i] = brightness[i]
+    logarithm(around[0], measures[_N_SHAPES])
 
 
 @fast_kernel
-def _correlate(
-    measures: Array, finer: Array, centres: Array, roots: Array, means: Array, correlations: Array
-) -> None:
-    """Weighted means, and the measures' correlations with later ones and the finer shapes.
+def _summarise(planes: Array, weights: Array, octave: int, out: Array) -> None:
+    """Write an octave's means, correlations and direction, and its links to the finer shapes."""
+    energy, brightness = (
+        _weighted_mean(planes[_N_ROWS], weights),
+        _weighted_mean(planes[-2], weights),
+    )
+    cosine, sine = _weighted_mean(planes[-4], weights), _weighted_mean(planes[-3], weights)
+    # Two measures lie far from 0 beside their spread, which single precision would lose.
+    centres = np.zeros(_N_ROWS, np.float32)
+    centres[2 * _N_SHAPES], centres[-1] = math.log(energy), brightness
+    products = _products(planes, centres, weights)
+    own = out[_N_SHAPES + octave * _N_OWN :]
+    links = out[_N_SHAPES + _OCTAVES * _N_OWN + octave * _N_MEASURES * _N_SHAPES :]
+    n_written = _N_MEASURES
+    for measure in range(_N_MEASURES):
+        row = _N_SHAPES + measure
+        own[measure] = centres[row] + products[row, _N_ROWS]
+        for later in range(row + 1, _N_ROWS):
+            own[n_written] = _correlation(products, row, later)
+            n_written += 1
+        for shape in range(_N_SHAPES):
+            links[measure * _N_SHAPES + shape] = _correlation(products, shape, row)
+    own[n_written] = math.hypot(cosine, sine) / energy
+    for shape in range(_N_SHAPES if octave == 0 else 0):
+        out[shape] = products[shape, _N_ROWS]
 
-    Each row of a block is a measure times the root of the weights. The root itself, in the row
-    after them, makes the means part of the same table of products.
+
+@fast_kernel
+def _products(planes: Array, centres: Array, weights: Array) -> Array:
+    """The upper triangle of the rows' weighted products, and their weighted means beside it.
+
+    Each row of a block is a plane times the root of the weights, and the root itself comes last.
     """
-    n = len(centres)
     block, products = np.zeros((16, _BLOCK), np.float32), np.zeros((16, 16))
-    for start in range(0, roots.size, _BLOCK):
-        own = roots[start : start + _BLOCK]
-        for a in range(n):
-            row = measures[a, start:] if a < _N_MEASURES else finer[a - _N_MEASURES, start:]
-            centre = centres[a]
-            for x in range(own.size):
-                block[a, x] = (row[x] - centre) * own[x]
+    for start in range(0, weights.size, _BLOCK):
+        own = weights[start : start + _BLOCK]
         for x in range(own.size):
-            block[n, x] = own[x]
-        for a in range(0, n, 2):
-            for b in range(a, n + 1, 4):
+            block[_N_ROWS, x] = np.sqrt(own[x])
+        for a in range(_N_ROWS):
+            row, centre = planes[a, start:], centres[a]
+            for x in range(own.size):
+                block[a, x] = (row[x] - centre) * block[_N_ROWS, x]
+        for a in range(0, _N_ROWS, 2):
+            for b in range(a, _N_ROWS + 1, 4):
                 _add_products(block, own.size, a, b, products)
-    offsets = products[:n, n].copy()
-    for a in range(n):
-        means[a] = centres[a] + offsets[a]
-        products[a, a] = max(products[a, a] - offsets[a] ** 2, 0.0)
-    for a in range(_N_MEASURES):
-        for b in range(a + 1, n):
-            spread = np.sqrt((products[a, a] + 1e-5) * (products[b, b] + 1e-5))
-            correlations[a, b] = (products[a, b] - offsets[a] * offsets[b]) / spread
+    return products
 
 
 @inlined
@@ -289,3 +300,19 @@ def _add_products(block: Array, length: int, a: int, b: int, products: Array) ->
     for k, (upper, lower) in enumerate(((s0, t0), (s1, t1), (s2, t2), (s3, t3))):
         products[a, b + k] += upper
         products[a + 1, b + k] += lower
+
+
+@inlined
+def _correlation(products: Array, a: int, b: int) -> float:
+    first, second = products[a, _N_ROWS], products[b, _N_ROWS]
+    variances = max(products[a, a] - first**2, 0.0), max(products[b, b] - second**2, 0.0)
+    spread = math.sqrt((variances[0] + 1e-5) * (variances[1] + 1e-5))
+    return float((products[a, b] - first * second) / spread)
+
+
+@fast_kernel
+def _weighted_mean(values: Array, weights: Array) -> np.float32:
+    total = np.float32(0)
+    for i in range(values.size):
+        total += values[i] * weights[i]
+    return total

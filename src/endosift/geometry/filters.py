@@ -8,6 +8,9 @@ import numpy as np
 from endosift._jit import fast_kernel, inlined
 from endosift._types import Array
 
+# Mantissas are taken from the root of a half to the root of two, where the series is short.
+_ROOT_HALF_BITS = np.float32(0.5**0.5).view(np.int32)
+
 
 def gaussian(image: Array, sigma: int, out: Array | None = None) -> Array:
     """Blur a C-ordered float32 image, out to three deviations, mirrored at its edges.
@@ -15,7 +18,7 @@ def gaussian(image: Array, sigma: int, out: Array | None = None) -> Array:
     `out` must not be `image`.
     """
     out = np.empty_like(image) if out is None else out
-    _convolve(image, _taps(sigma), out)
+    convolve(image, gaussian_taps(sigma), out)
     return out
 
 
@@ -38,7 +41,7 @@ def resize(image: Array, factor: float) -> Array:
 
 
 @lru_cache
-def _taps(sigma: int) -> tuple[np.float32, ...]:
+def gaussian_taps(sigma: int) -> tuple[np.float32, ...]:
     """The middle and one side. As a tuple, their number is fixed when the kernel is compiled."""
     return tuple(cv2.getGaussianKernel(6 * sigma + 1, sigma, cv2.CV_32F)[3 * sigma :, 0])
 
@@ -64,7 +67,8 @@ def _mirrored(index: int, length: int) -> int:
 
 
 @fast_kernel
-def _convolve(image: Array, taps: tuple[np.float32, ...], out: Array) -> None:
+def convolve(image: Array, taps: tuple[np.float32, ...], out: Array) -> None:
+    """The kernel of `gaussian`, for other kernels to call."""
     (height, width), reach = image.shape, len(taps) - 1
     padded = np.empty(width + 2 * reach, np.float32)
     row = padded[reach:]
@@ -92,6 +96,62 @@ def _convolve(image: Array, taps: tuple[np.float32, ...], out: Array) -> None:
                 left, right = np.uintp(x + len(taps) - 1 - k), np.uintp(x + len(taps) - 1 + k)
                 total += taps[k] * (padded[left] + padded[right])
             out[y, x] = total
+
+
+@fast_kernel
+def halve(image: Array, out: Array) -> None:
+    """One step down a Gaussian pyramid, as `cv2.pyrDown` takes it, for other kernels to call."""
+    height, width = image.shape
+    padded, four, six = np.empty(width + 4, np.float32), np.float32(4), np.float32(6)
+    row = padded[2:]
+    for y in range(out.shape[0]):
+        a, b = np.uintp(_mirrored(2 * y - 2, height)), np.uintp(_mirrored(2 * y + 2, height))
+        c, d = np.uintp(_mirrored(2 * y - 1, height)), np.uintp(_mirrored(2 * y + 1, height))
+        for x in range(width):
+            row[x] = (
+                image[a, x]
+                + image[b, x]
+                + four * (image[c, x] + image[d, x])
+                + six * image[2 * y, x]
+            )
+        for k in range(1, 3):
+            padded[2 - k] = row[_mirrored(-k, width)]
+            row[width - 1 + k] = row[_mirrored(width - 1 + k, width)]
+        for x in range(out.shape[1]):
+            at = np.uintp(2 * x)
+            near = padded[at + np.uintp(1)] + padded[at + np.uintp(3)]
+            total = (
+                padded[at] + padded[at + np.uintp(4)] + four * near + six * padded[at + np.uintp(2)]
+            )
+            out[y, x] = total * np.float32(1 / 256)
+
+
+@fast_kernel
+def pad(image: Array, out: Array) -> None:
+    """Mirror an image into the margin of a larger one, for other kernels to call."""
+    (height, width), margin = image.shape, (len(out) - len(image)) // 2
+    for y in range(len(out)):
+        source, row = np.uintp(_mirrored(y - margin, height)), out[y, margin:]
+        for x in range(width):
+            row[x] = image[source, x]
+        for k in range(1, margin + 1):
+            out[y, margin - k] = row[_mirrored(-k, width)]
+            row[width - 1 + k] = row[_mirrored(width - 1 + k, width)]
+
+
+@fast_kernel
+def logarithm(values: Array, out: Array) -> None:
+    """The natural logarithm of flat, positive float32, in a form that the compiler vectorises."""
+    bits, mantissa_bits = values.view(np.int32), out.view(np.int32)
+    for i in range(values.size):
+        mantissa_bits[i] = np.int32((bits[i] - _ROOT_HALF_BITS) & 0x7FFFFF) + _ROOT_HALF_BITS
+    one = np.float32(1)
+    for i in range(values.size):
+        exponent = np.float32(np.int32(np.int32(bits[i] - _ROOT_HALF_BITS) >> 23))
+        z = (out[i] - one) / (out[i] + one)
+        z2 = z * z
+        series = one + z2 * (np.float32(1 / 3) + z2 * (np.float32(1 / 5) + z2 * np.float32(1 / 7)))
+        out[i] = exponent * np.float32(0.6931471805599453) + np.float32(2) * z * series
 
 
 @fast_kernel

@@ -120,7 +120,9 @@ def test_evaluating_tissue_methods_side_by_side(cohort, tmp_path):
         )
         assert figures["sensitivity"] == figures["recall"]["nuclei"]
         assert figures["patients"]["n"] == len({(row["patient"], row["fold"]) for row in own}) == 6
-    assert len(list((tmp_path / "out" / "figures").glob("*.svg"))) == 7
+    drawn = {path.stem for path in (tmp_path / "out" / "figures").glob("*.svg")}
+    assert {"roc", "confusion-bow", "confusion-default", "learning-curve"} <= drawn
+    assert "entropy" not in drawn
     assert "--force" in fail(*command)
 
 
@@ -233,7 +235,7 @@ def test_a_model_recognises_its_training_recording_trimmed_and_saved_anew(
     ("task", "change", "message"),
     [
         ("tissue", {"path": "gone.mpeg"}, "gone.mpeg"),
-        ("triage", {"label": "motion artefact"}, "row 2"),
+        ("triage", {"label": "artefact"}, "row 2"),
         ("triage", {"label": "nosie"}, "nosie"),
     ],
 )

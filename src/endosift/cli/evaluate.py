@@ -37,6 +37,11 @@ _splitting = shared.together(
         is_flag=True,
         help="Go on, and say so in the report, if test frames are among the training frames.",
     ),
+    click.option(
+        "--learning-curve/--no-learning-curve",
+        default=True,
+        help="Also train on fewer patients, to show whether more would help.",
+    ),
 )
 
 
@@ -100,9 +105,18 @@ def evaluate_triage(methods: tuple[str, ...], **options: Any) -> None:
     help="Test this model on all the labels, and train nothing.",
 )
 @click.option(
+    "--scores",
+    type=shared.PATH,
+    multiple=True,
+    metavar="FILE...",
+    help="Compare another classifier on the same frames: a table with path, frame for films, and "
+    "p_CLASS for each class or tissue.",
+)
+@click.option(
     "--positive",
     metavar="CLASS",
-    help="The class whose recall is the sensitivity. [default: the first of two]",
+    help="The class whose recall is the sensitivity. "
+    "[default: of two classes, the one that is not the background]",
 )
 @click.option("--centred", is_flag=True, help="Centre the voting window on each frame.")
 @_splitting
@@ -115,13 +129,13 @@ def evaluate_tissue(methods: tuple[str, ...], **options: Any) -> None:
 
 
 def report_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
-    from endosift.report.document import with_interval
+    from endosift.report.evaluation import first_of, summary_lines
 
-    for sentence in next(iter(metrics.values()))["warnings"]:
+    first = first_of(metrics)
+    for sentence in (*first["warnings"], f"Not checked: {'; '.join(first['not_checked'])}."):
         note(sentence)
-    width = max(map(len, metrics))
-    for name, figures in metrics.items():
-        say(f"{name:<{width}}  balanced accuracy {with_interval(figures, 'balanced_accuracy')}")
+    for line in summary_lines(metrics):
+        say(line)
     say(f"Report: {folder / 'report.html'}")
 
 
@@ -142,7 +156,9 @@ def _evaluate(recipes: Methods | None, task: Task, options: Mapping[str, Any]) -
     check_folder(options["output"], force=options["force"])
     with showing_progress() as progress:
         labels = learning.as_labels(options, progress)
-        evaluation = run_evaluation(labels, recipes, task, options["model"], settings)
+        evaluation = run_evaluation(
+            labels, recipes, task, options["model"], settings, options.get("scores", ())
+        )
         progress("Writing the report", 0, None)
         evaluation.save(options["output"], force=options["force"])
     report_metrics(evaluation.metrics, options["output"])

@@ -23,6 +23,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _FURTHER_VALUES: dict[str, Callable[[str], bool]] = {
     "--method": lambda word: word.isalpha() and not Path(word).exists(),
     "--labels": lambda word: word.lower().endswith(_TABLE_SUFFIXES),
+    "--scores": lambda word: word.lower().endswith(_TABLE_SUFFIXES),
 }
 
 

@@ -138,7 +138,7 @@ def conflicts(rows: Iterable[LabelRow]) -> Iterator[Problem]:
             yield from _disagreements(group, column)
 
 
-def listing(problems: Iterable[Problem | str]) -> str:
+def listing(problems: Iterable[Problem | str], subject: str = "labels") -> str:
     """Return one message for all problems, in the order of their rows."""
     from natsort import natsorted
 
@@ -151,7 +151,7 @@ def listing(problems: Iterable[Problem | str]) -> str:
     lines = natsorted(texts, key=lambda line: line.partition(": ")[0])[:_MOST_PROBLEMS_SHOWN]
     if len(texts) > len(lines):
         lines.append(f"and {len(texts) - len(lines)} more.")
-    return "\n  ".join([f"The labels have {len(texts)} problems. Correct these rows:", *lines])
+    return "\n  ".join([f"The {subject} have {len(texts)} problems. Correct these rows:", *lines])
 
 
 def _missing(row: LabelRow) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -63,19 +64,35 @@ class Plot:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A frame as a JPEG, with a line on what it shows and one on where it is from."""
+
+    jpeg: bytes
+    caption: str
+    source: str
+
+
+@dataclass(frozen=True)
 class Section:
+    """Each of `plots` is a group to be compared, which is laid out side by side."""
+
     title: str
     text: str = ""
     tables: Sequence[Table] = ()
-    plots: Sequence[Plot] = ()
+    plots: Sequence[Sequence[Plot]] = ()
+    pictures: Sequence[Picture] = ()
 
 
 @dataclass(frozen=True)
 class Document:
+    """`facts` say what was measured, and `files` what lies beside the page."""
+
     title: str
     lead: str
     warnings: Sequence[str]
     headlines: Mapping[str, object]
+    facts: Mapping[str, str]
+    files: Mapping[str, str]
     sections: Sequence[Section]
 
 
@@ -83,7 +100,7 @@ def write_document(folder: Path, document: Document) -> None:
     """Write `report.html`, and each figure as a file of its own."""
     (folder / "figures").mkdir()
     for section in document.sections:
-        for plot in section.plots:
+        for plot in chain(*section.plots):
             (folder / "figures" / plot.file_name).write_bytes(plot.svg)
     (folder / "report.html").write_text(
         render("document.html", document=document), encoding="utf-8"

@@ -6,39 +6,81 @@ from endosift.models.triage import STAGES
 from endosift.pipeline.results import QUALITIES
 from endosift.report import plots
 from endosift.report.document import Document, Plot, Section, Table, percent, with_interval
-from endosift.report.evaluation import Metrics, difference_table, evaluation_document
+from endosift.report.evaluation import (
+    Metrics,
+    Mistakes,
+    confusions,
+    difference_table,
+    evaluation_document,
+    first_of,
+    learning_section,
+    mistakes_section,
+    patient_rows,
+)
 from endosift.training.metrics import Outcomes
 
 
-def triage_document(metrics: Metrics, outcomes: Mapping[str, Outcomes]) -> Document:
-    first = next(iter(metrics.values()))
-    main = [name for name, own in metrics.items() if name == own["method"]]
-    svg = plots.roc({name: (outcomes[name], 0) for name in main})
-    figures = [Plot("roc", "ROC curves for informative frames.", svg)]
-    for name in main:
-        svg = plots.confusion(metrics[name]["confusion"], QUALITIES)
-        figures.append(Plot(f"confusion-{name}", f"Confusions of {name}, in frames.", svg))
-    sections = [_results(metrics, first, figures), _paper_tables(metrics, first)]
-    if first["agreement"]:
-        sections.append(_agreement(first))
+def triage_document(
+    metrics: Metrics, outcomes: Mapping[str, Outcomes], mistakes: Mistakes
+) -> Document:
+    first = first_of(metrics)
+    main = {name: own for name, own in metrics.items() if name == own["method"]}
+    sections = [
+        _results(metrics, main, outcomes),
+        *learning_section(first),
+        *mistakes_section(first, mistakes),
+        _patients(main, first),
+        *([_paper_tables(metrics, first)] if any(map(_is_the_papers, main.values())) else []),
+        *([_agreement(first)] if first["agreement"] else []),
+    ]
     return evaluation_document("Triage evaluation", metrics, sections)
 
 
-def _results(metrics: Metrics, first: Metrics, figures: list[Plot]) -> Section:
-    text = "Balanced accuracy is the mean recall over classes. The last row rejects nothing."
-    return Section("Results", text, [_recalls(metrics, first), *difference_table(metrics)], figures)
+def _results(metrics: Metrics, main: Metrics, outcomes: Mapping[str, Outcomes]) -> Section:
+    text = (
+        "Balanced accuracy is the mean recall over classes. The last row rejects nothing. PPV is "
+        "the share of kept frames that are informative, and NPV that of rejected ones that are not."
+    )
+    first = first_of(metrics)
+    curves = {own["title"]: (outcomes[name], 0) for name, own in main.items()}
+    roc = Plot("roc", "ROC curves for informative frames.", plots.roc(curves))
+    kept = _statistics("Kept or rejected", metrics, first)
+    tables = [_recalls(metrics, first), kept, *difference_table(metrics)]
+    return Section("Results", text, tables, [[*confusions(main), roc]])
+
+
+def _patients(main: Metrics, first: Metrics) -> Section:
+    rows = patient_rows(main)
+    for row, own in zip(rows, first["by_patient"].values(), strict=True):
+        row += [f"{own['errors'][name]} of {own['frames'][name]}" for name in QUALITIES]
+    unit = first["group_by"]
+    header = [unit.capitalize(), "Frames", *(f"Accuracy, {own['title']}" for own in main.values())]
+    header += [f"Errors, {name}" for name in QUALITIES]
+    caption = f"Accuracy, and the errors of {first['title']}"
+    return Section(f"By {unit}", "", [Table(caption, header, rows)])
+
+
+def _is_the_papers(figures: Metrics) -> bool:
+    return bool(figures["features"] != "default")
 
 
 def _paper_tables(metrics: Metrics, first: Metrics) -> Section:
+    caption = "Table 5. Informative against uninformative"
     return Section(
         "The tables of Leonovych et al., for these recordings",
         "Where most frames are informative, accuracy flatters: read it beside the last row.",
-        [*_sweep(metrics), *_stages(metrics), _counts(metrics, first), _statistics(metrics, first)],
+        [
+            *_sweep(metrics),
+            *_stages(metrics),
+            _counts(metrics, first),
+            _statistics(caption, metrics, first),
+        ],
     )
 
 
 def _name(figures: Metrics) -> list[str]:
-    return [figures["method"], figures["classifier"]]
+    """The method, or a given model, and the classifier."""
+    return [figures["title"].removesuffix(f"-{figures['classifier']}"), figures["classifier"]]
 
 
 def _recalls(metrics: Metrics, first: Metrics) -> Table:
@@ -103,16 +145,16 @@ def _counts(metrics: Metrics, first: Metrics) -> Table:
     return Table("Table 4. Frames correctly rejected, or correctly kept", header, rows, n_labels=2)
 
 
-def _statistics(metrics: Metrics, first: Metrics) -> Table:
-    keys = ("sensitivity", "specificity", "accuracy", "f1")
+def _statistics(caption: str, metrics: Metrics, first: Metrics) -> Table:
+    keys = ("sensitivity", "specificity", "ppv", "npv", "accuracy", "f1")
     rows: list[list[object]] = [
         [*_name(own), *(with_interval(own["kept_or_rejected"], key) for key in keys)]
         for own in metrics.values()
     ]
-    always = first["always_informative"]
-    rows.append(["always informative", "", *map(percent, (1, 0, always["accuracy"], always["f1"]))])
-    header = ["Method", "Classifier", "Sensitivity", "Specificity", "Accuracy", "F1"]
-    return Table("Table 5. Informative against uninformative", header, rows, n_labels=2)
+    share, f1 = (first["always_informative"][key] for key in ("accuracy", "f1"))
+    rows.append(["always informative", "", *map(percent, (1, 0, share, None, share, f1))])
+    header = ["Method", "Classifier", "Sensitivity", "Specificity", "PPV", "NPV", "Accuracy", "F1"]
+    return Table(caption, header, rows, n_labels=2)
 
 
 def _agreement(first: Metrics) -> Section:

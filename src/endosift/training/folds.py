@@ -1,5 +1,6 @@
 """Splitting frames into training and test sets that share no patient."""
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -34,6 +35,17 @@ def deal_patients(labels: Array, patients: Array, n_folds: int, seed: int = 0) -
         load[fold] += weights[patient]
         sizes[fold] += 1
     return fold_of[patient_of]
+
+
+def fewer_patients(labels: Array, patients: Array, train: Mask, share: float, seed: int) -> Mask:
+    """The training frames of about `share` of each class's patients. Smaller shares nest."""
+    names, patient_of = np.unique(patients, return_inverse=True)
+    turn = np.random.default_rng(seed).permutation(len(names))[patient_of]
+    chosen = []
+    for label in np.unique(labels[train]):
+        own = np.unique(turn[train & (labels == label)])
+        chosen += own[: math.ceil(share * len(own))].tolist()
+    return train & np.isin(turn, chosen)
 
 
 def make_folds(

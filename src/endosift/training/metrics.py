@@ -134,6 +134,8 @@ def balanced_accuracy(outcomes: Outcomes) -> Resampled:
 
 def paired_difference(ours: Outcomes, theirs: Outcomes) -> dict[str, Any]:
     """The gain in balanced accuracy on the same frames, with a paired t interval over patients."""
+    if not len(ours):
+        return {"balanced_accuracy": None, "interval": None}
     gains = [
         Resampled(first.values - second.values, first.shares)
         for first, second in zip(_recalls(ours), _recalls(theirs), strict=True)
@@ -144,6 +146,23 @@ def paired_difference(ours: Outcomes, theirs: Outcomes) -> dict[str, Any]:
         reach = stdtrit(max(gain.n_patients - 1, 1), 1 - _TAIL) * error
         bounds = np.clip(gain.values[0] + [-reach, reach], -1, 1).round(4).tolist()
     return {"balanced_accuracy": gain.value, "interval": bounds}
+
+
+def by_patient(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each patient's number of frames, accuracy, and count of frames and of errors by class."""
+    names, patient_of = np.unique(outcomes.patients, return_inverse=True)
+    counts, errors = np.zeros((2, len(names), len(classes)), int)
+    np.add.at(counts, (patient_of, outcomes.truth), 1)
+    np.add.at(errors, (patient_of, outcomes.truth), outcomes.truth != outcomes.predicted)
+    return {
+        str(name): {
+            "n": int(own.sum()),
+            "accuracy": _number(1 - wrong.sum() / own.sum()),
+            "frames": dict(zip(classes, own.tolist(), strict=True)),
+            "errors": dict(zip(classes, wrong.tolist(), strict=True)),
+        }
+        for name, own, wrong in zip(names, counts, errors, strict=True)
+    }
 
 
 def kappa(first: Array, second: Array) -> float | None:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias, cast
 
 from endosift.errors import InputError
 from endosift.io.labels import LabelTables
 from endosift.models.classifiers import ClassifierName
 from endosift.models.loading import as_tissue_model, as_triage_model
+from endosift.models.tissue import TissueModel
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageModel, TriageRecipe
 from endosift.pipeline.settings import Settings
@@ -21,11 +24,14 @@ from endosift.workflows.evaluation import Evaluation, EvaluationSettings
 from endosift.workflows.train import Labels, Task, as_recipe
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from endosift.geometry.bundle import Bundle
-    from endosift.models.tissue import TissueModel
 
 Method = str | TissueRecipe | TriageRecipe
 Methods = Method | Sequence[Method] | Mapping[str, Method]
+ScoreTable: TypeAlias = "str | PathLike[str] | DataFrame"
+Scores: TypeAlias = "ScoreTable | Sequence[ScoreTable] | Mapping[str, ScoreTable]"
 
 _TRIAGE_METHODS = ("default", "silbp", "lbp", "glcm")
 
@@ -36,11 +42,14 @@ def evaluate(
     task: Task = "tissue",
     *,
     model: TissueModel | TriageModel | str | PathLike[str] | None = None,
+    scores: Scores = (),
+    background: str | None = None,
     positive: str | None = None,
     split: Split = "auto",
     n_folds: int | None = None,
     group_by: Literal["patient", "recording"] = "patient",
     allow_leaks: bool = False,
+    learning_curve: bool = True,
     classifiers: Sequence[ClassifierName] = (),
     sweep: bool = True,
     seed: int = 0,
@@ -70,8 +79,15 @@ def evaluate(
         Recipes, and a model that is already loaded, bring their own.
     model : model or path, optional
         Test this model on all the labels, and train nothing. For triage it may be "builtin".
+    scores : path or DataFrame, or a list or dict of them
+        Other classifiers' answers, to compare on the same frames: ``path``, ``frame`` for a film,
+        and ``p_CLASS`` for each class or ``tissue``. Each is named by its file's stem, or its key.
+    background : str, optional
+        The healthy class, which any site may show. Another label for a whole recording then means
+        "somewhere in it", and verdicts look for such a focus. By default that of the `model`.
     positive : str, optional
-        The tissue class whose recall is the sensitivity.
+        The tissue class whose recall is the sensitivity. Of two classes, it is by default the one
+        that is not the background, and does not have a name like "normal" or the lower grade.
     split : {"auto", "column", "patients", "leave-one-out", "paper"}
         How patients are dealt into test sets. "auto" follows the table's ``fold`` column if there
         is one, and "paper" makes random 80/20 splits.
@@ -81,6 +97,8 @@ def evaluate(
         What is never split between training and test.
     allow_leaks : bool
         Go on, and say so in the report, if test frames turn out to be among the training frames.
+    learning_curve : bool
+        Also train the first method on fewer patients, to show whether more would help.
     classifiers : sequence of str
         For triage, the classifiers to try with each method. By default "forest", "svm" and "lda"
         for the paper's methods.
@@ -129,13 +147,15 @@ def evaluate(
         split=split,
         n_folds=n_folds,
         group_by=group_by,
+        background=background,
         positive=positive,
         allow_leaks=allow_leaks,
         classifiers=tuple(classifiers),
         sweep=sweep,
+        learning_curve=learning_curve,
         seed=seed,
     )
-    evaluation = run_evaluation(source, method, task, model, plan)
+    evaluation = run_evaluation(source, method, task, model, plan, scores)
     for sentence in evaluation.warnings:
         warnings.warn(sentence, stacklevel=2)
     return evaluation
@@ -147,28 +167,43 @@ def run_evaluation(
     task: Task,
     model: TissueModel | TriageModel | str | PathLike[str] | None = None,
     settings: EvaluationSettings | None = None,
+    scores: Scores = (),
 ) -> Evaluation:
     """`evaluate`, for callers that hold its options as settings and show the warnings."""
     from endosift.workflows.evaluate_tissue import evaluate_tissue
     from endosift.workflows.evaluate_triage import evaluate_triage
 
-    settings = settings or EvaluationSettings()
-    if model is not None:
-        if method is not None:
-            raise InputError("set `method` or `model`, not both.")
-        loaded = _loaded(model, task)
-        if isinstance(loaded, TriageModel):
-            return evaluate_triage(labels, loaded, settings)
-        return evaluate_tissue(labels, loaded, settings)
+    settings, tables = settings or EvaluationSettings(), _named_scores(scores)
+    if model is not None and method is not None:
+        raise InputError("set `method` or `model`, not both.")
+    if isinstance(model, str | PathLike):
+        settings = replace(settings, model_name=Path(model).name)
+    subject = _loaded(model, task) if model is not None else None
     default = "default" if task == "tissue" else _TRIAGE_METHODS
-    recipes = _named_recipes(default if method is None else method, task)
+    recipes = {} if subject else _named_recipes(default if method is None else method, task)
     tissue = {name: r for name, r in recipes.items() if isinstance(r, TissueRecipe)}
     triage = {name: r for name, r in recipes.items() if isinstance(r, TriageRecipe)}
-    if bool(tissue) == bool(triage):
+    if subject is None and bool(tissue) == bool(triage):
         raise InputError("set `method` to one or more methods, all for tissue or all for triage.")
-    if tissue:
-        return evaluate_tissue(labels, tissue, settings)
-    return evaluate_triage(labels, triage, settings)
+    if isinstance(subject, TissueModel) or (subject is None and tissue):
+        return evaluate_tissue(labels, subject or tissue, settings, tables)
+    if tables or settings.background or settings.positive:
+        raise InputError("`scores`, `background` and `positive` apply only to tissue.")
+    return evaluate_triage(labels, subject or triage, settings)
+
+
+def _named_scores(scores: Scores) -> dict[str, Path | DataFrame]:
+    def as_table(each: ScoreTable) -> Path | DataFrame:
+        return each if hasattr(each, "itertuples") else Path(each)
+
+    if isinstance(scores, Mapping):
+        return {str(name): as_table(each) for name, each in scores.items()}
+    is_one = isinstance(scores, str | PathLike) or hasattr(scores, "itertuples")
+    tables = [as_table(each) for each in cast(list[ScoreTable], [scores] if is_one else scores)]
+    names = [each.stem if isinstance(each, Path) else "scores" for each in tables]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two tables of scores are called '{twice[0]}'. Rename one.")
+    return dict(zip(names, tables, strict=True))
 
 
 def _loaded(

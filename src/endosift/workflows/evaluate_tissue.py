@@ -1,63 +1,118 @@
-"""Evaluating tissue methods, or one model, on held-out patients."""
+"""Evaluating tissue methods, one model, or other classifiers' scores, on held-out patients."""
 
+from __future__ import annotations
+
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from endosift._types import Array, Mask
+from endosift._types import Mask
+from endosift._wording import counted
 from endosift.errors import InputError
+from endosift.io.label_names import spelling_key
+from endosift.io.label_row import parse_label
+from endosift.io.scores import ScoreTable, read_scores
 from endosift.models.tissue import TissueModel
 from endosift.models.tissue_encoders import Encoder
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.models.triage import builtin_triage
 from endosift.report.tissue_evaluation import tissue_document
 from endosift.training.dataset import Dataset, column
-from endosift.training.metrics import Outcomes, paired_difference
-from endosift.training.tissue.fit import check_classes, fit_tissue
-from endosift.training.tissue.frames import TissueFrames, encode_frames, fit_encoders
-from endosift.training.tissue.scores import HeldOut, score_tissue
-from endosift.workflows.evaluation import Evaluation, EvaluationSettings, Experiment
+from endosift.training.metrics import paired_difference
+from endosift.training.tissue.fit import check_classes
+from endosift.training.tissue.frames import encode_frames, fit_encoders
+from endosift.training.tissue.scores import (
+    Classes,
+    patient_verdicts,
+    score_frames,
+    site_verdicts,
+)
+from endosift.workflows.evaluation import (
+    Evaluation,
+    EvaluationSettings,
+    Row,
+    find_mistakes,
+    prediction_rows,
+    written_path,
+)
+from endosift.workflows.evaluation_plan import EvaluationPlan
+from endosift.workflows.tissue_folds import Tested, TissueFolds
 from endosift.workflows.train import Labels
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_HEALTHY = re.compile(r"normal|healthy|benign|control|negative|neg|no|false|absent|non\b.*|-|0")
 
 
 def evaluate_tissue(
-    labels: Labels, subjects: Mapping[str, TissueRecipe] | TissueModel, settings: EvaluationSettings
+    labels: Labels,
+    subjects: Mapping[str, TissueRecipe] | TissueModel,
+    settings: EvaluationSettings,
+    scores: Mapping[str, Path | DataFrame],
 ) -> Evaluation:
-    """Cross-validate named recipes, or test a model."""
+    """Cross-validate named recipes or test a model, and compare them with tables of scores."""
     model = subjects if isinstance(subjects, TissueModel) else None
-    run = Experiment(labels, "tissue", settings, model)
-    classes = _classes(run.dataset, model)
-    positive = _positive(classes, settings.positive)
-    encoders = _encoders(run, subjects)
-    frames = encode_frames(run.dataset, list(chain(*encoders.values())), builtin_triage())
-    run.check_frames(frames.examples, frames.fingerprints)
+    recipes = (
+        {subjects.recipe.method: subjects.recipe} if isinstance(subjects, TissueModel) else subjects
+    )
+    if taken := sorted(set(recipes) & set(scores)):
+        raise InputError(
+            f"'{taken[0]}' names both a method and scores. Rename the table of scores."
+        )
+    plan = EvaluationPlan(labels, "tissue", settings, model)
+    classes = _classes(plan, recipes, model)
+    tables = _read_tables(plan, scores, classes, labels)
+    encoders = (
+        {name: [model.encoder] for name in recipes} if model else _encoders(plan, recipes, classes)
+    )
+    frames = encode_frames(plan.dataset, list(chain(*encoders.values())), unlabelled=True)
+    plan.check_frames(frames.examples, frames.fingerprints)
     if frames.n_unlit:
-        run.warnings.append(f"{frames.n_unlit} labelled frames are black, and could not be scored.")
+        plan.warnings.append(
+            f"{frames.n_unlit} labelled frames are black, and could not be scored."
+        )
 
-    metrics: dict[str, Any] = {}
-    outcomes: dict[str, Outcomes] = {}
-    predictions = []
-    for method, own in encoders.items():
-        held_out = _held_out(run, frames, own, model, classes)
-        voting = labels.read_options.settings.voting(own[0].recipe.window)
-        outcomes[method] = voted = held_out.voted(voting)
-        metrics[method] = score_tissue(held_out, voted, voting, positive) | {
-            "seconds_per_frame": round(float(np.median([frames.seconds[e] for e in own])), 6),
-            "difference": paired_difference(voted, next(iter(outcomes.values()))),
-            **run.facts,
-        }
-        predictions += run.prediction_rows(method, held_out.examples, _columns(held_out, voted))
-    entropies = {
-        name: frames.entropies[column(frames.examples, "label") == name] for name in classes
+    folds = TissueFolds(plan, frames, classes)
+    tested = {name: folds.test(name, own, model) for name, own in encoders.items()}
+    tested |= {name: folds.of_table(name, table) for name, table in tables.items()}
+    scored, level = _scored_frames(folds, tested)
+    first, first_name = next(iter(tested.values())), next(iter(tested))
+    _warn_about_sites(plan, first, classes)
+    metrics = {
+        name: _score(own, first, scored) | {"level": level} | plan.facts
+        for name, own in tested.items()
     }
-    document = partial(tissue_document, metrics, outcomes, entropies)
-    return Evaluation(metrics, predictions, run.warnings, _document=document)
+    if model is None and settings.learning_curve:
+        metrics[first_name]["learning_curve"] = folds.learning_curve(
+            encoders[first_name], first, scored, level
+        )
+    return _evaluation(folds, tested, metrics, scored)
 
 
-def _classes(dataset: Dataset, model: TissueModel | None) -> list[str]:
+def _classes(
+    plan: EvaluationPlan, recipes: Mapping[str, TissueRecipe], model: TissueModel | None
+) -> Classes:
+    names, settings = _class_names(plan.dataset, model), plan.settings
+    stated = (settings.background, *(recipe.background for recipe in recipes.values()))
+    backgrounds = {_class_called(text, "background", names) for text in stated if text is not None}
+    if len(backgrounds) > 1:
+        raise InputError(f"the background cannot be both {' and '.join(sorted(backgrounds))}.")
+    background = min(backgrounds, default=None)
+    if settings.positive is not None:
+        return Classes(names, _class_called(settings.positive, "positive", names), background)
+    if len(names) > 2:
+        return Classes(names, None, background)
+    healthy = background or _seems_healthy(*names)
+    return Classes(names, next(name for name in names if name != healthy), background)
+
+
+def _class_names(dataset: Dataset, model: TissueModel | None) -> list[str]:
     labelled = sorted({row.label for recording in dataset.recordings for row in recording.rows})
     if model is None:
         check_classes(set(labelled))
@@ -69,67 +124,156 @@ def _classes(dataset: Dataset, model: TissueModel | None) -> list[str]:
     return list(model.classes)
 
 
-def _positive(classes: Sequence[str], given: str | None) -> str | None:
-    if given is None:
-        return classes[0] if len(classes) == 2 else None
-    if given.strip().casefold() not in classes:
-        raise InputError(f"`positive` '{given}' is not one of {', '.join(classes)}.")
-    return given.strip().casefold()
+def _class_called(text: str, option: str, names: Sequence[str]) -> str:
+    name = {spelling_key(name): name for name in names}.get(spelling_key(parse_label(text) or ""))
+    if name is None:
+        raise InputError(f"`{option}` '{text}' is not one of {', '.join(names)}.")
+    return name
+
+
+def _seems_healthy(first: str, second: str) -> str:
+    """The one of two classes with a name like "normal" or the lower grade; else the second."""
+    grades = [re.fullmatch(r"(\D*)(\d+)", name) for name in (first, second)]
+    if grades[0] and grades[1] and grades[0][1] == grades[1][1]:
+        return first if int(grades[0][2]) < int(grades[1][2]) else second
+    denies_second = first.replace("-", "").replace(" ", "") in (f"non{second}", f"no{second}")
+    return (
+        first
+        if denies_second or (_HEALTHY.fullmatch(first) and not _HEALTHY.fullmatch(second))
+        else second
+    )
+
+
+def _read_tables(
+    plan: EvaluationPlan, scores: Mapping[str, Path | DataFrame], classes: Classes, labels: Labels
+) -> dict[str, ScoreTable]:
+    rows = [row for recording in plan.dataset.recordings for row in recording.rows]
+    tables = {
+        name: read_scores(table, classes.names, rows, labels.read_options.open)
+        for name, table in scores.items()
+    }
+    for name, table in tables.items():
+        plan.warnings += table.warnings
+        plan.not_checked.append(
+            f"whether the classifier behind {name} was trained on these patients"
+        )
+    return tables
 
 
 def _encoders(
-    run: Experiment, subjects: Mapping[str, TissueRecipe] | TissueModel
+    plan: EvaluationPlan, recipes: Mapping[str, TissueRecipe], classes: Classes
 ) -> dict[str, list[Encoder]]:
     """For each method, the encoder of each fold."""
-    if isinstance(subjects, TissueModel):
-        return {subjects.recipe.method: [subjects.encoder]}
-    training = [run.dataset.patients - test for test in run.tests.values()]
-    fitted = fit_encoders(run.dataset, list(subjects.values()), training)
-    return dict(zip(subjects, fitted, strict=True))
+    training = [plan.dataset.patients - test for test in plan.tests.values()]
+    complete = [replace(recipe, background=classes.background) for recipe in recipes.values()]
+    return dict(zip(recipes, fit_encoders(plan.dataset, complete, training), strict=True))
 
 
-def _held_out(
-    run: Experiment,
-    frames: TissueFrames,
-    encoders: Sequence[Encoder],
-    given: TissueModel | None,
-    classes: Sequence[str],
-) -> HeldOut:
-    tests, parts = run.test_frames(frames.examples), []
-    for n, ((fold, test), encoder) in enumerate(zip(tests.items(), encoders, strict=True)):
-        run.dataset.progress(f"Testing {encoder.recipe.method}", n, len(encoders))
-        model = given or fit_tissue(encoder, frames, ~test)
-        if missing := set(classes) - set(model.classes):
-            raise InputError(f"fold {fold} has no lit frame of '{min(missing)}' to train on.")
-        parts.append(_predict(model, frames, test, fold))
-    positions, folds, probabilities, novel, floors, pruned = map(
-        np.concatenate, zip(*parts, strict=True)
+def _scored_frames(folds: TissueFolds, tested: Mapping[str, Tested]) -> tuple[Mask, str]:
+    """The frames with a label of their own that every method answers, and the headline's level."""
+    scored, labels = folds.has_truth, column(folds.examples, "label")
+    classes = set(labels) - {""}
+    if n_vague := int((~scored & (labels != "")).sum()):
+        folds.plan.warnings.append(
+            f"{counted(n_vague, 'frame')} have only their site's disease as a label, "
+            "and may show healthy tissue. They count towards verdicts, and in no figure for frames."
+        )
+    if set(labels[scored]) != classes:
+        return np.zeros_like(scored), "recordings"
+    for name, own in tested.items():
+        if missing := int((scored & ~own.answered).sum()):
+            example = folds.examples[int((scored & ~own.answered).argmax())]
+            path = written_path(folds.plan.dataset.recordings[example.recording])
+            lack = (
+                f"{name} has no answer for {missing:,} of {counted(int(scored.sum()), 'frame')}, "
+                f"such as frame {example.frame} of {path}"
+            )
+            scored = scored & own.answered
+            if lost := sorted(classes - set(labels[scored])):
+                raise InputError(f"{lack}, which leaves none of '{lost[0]}' to compare on.")
+            folds.plan.warnings.append(f"{lack}. Every method's figures for frames leave them out.")
+    return scored, "frames"
+
+
+def _warn_about_sites(plan: EvaluationPlan, first: Tested, classes: Classes) -> None:
+    if unjudged := [site for site in first.sites if site.verdict is None]:
+        plan.warnings.append(
+            f"No frame was kept in {counted(len(unjudged), 'recording')}, such as "
+            f"{written_path(plan.dataset.recordings[unjudged[0].first.recording])}. Those get no "
+            "verdict, and the figures for recordings leave them out."
+        )
+
+
+def _score(own: Tested, first: Tested, scored: Mask) -> dict[str, Any]:
+    classes = own.held_out.classes
+    figures = score_frames(own.held_out, scored, own.is_ours) | own.facts
+    figures["difference"] = paired_difference(
+        own.held_out.voted()[scored], first.held_out.voted()[scored]
     )
-    examples, kept = [frames.examples[n] for n in positions], frames.kept[positions] & ~pruned
-    return HeldOut(classes, examples, folds, probabilities, novel, floors, pruned, kept)
-
-
-def _predict(model: TissueModel, frames: TissueFrames, test: Mask, fold: str) -> tuple[Array, ...]:
-    features = frames.features[model.encoder][test]
-    return (
-        np.flatnonzero(test),
-        np.full(len(features), fold),
-        model.classifier.probabilities(features),
-        model.novelty.is_novel(features) | frames.guessed[model.encoder][test],
-        np.full(len(features), model.least_confidence),
-        frames.entropies[test] < (model.least_entropy or 0),
-    )
-
-
-def _columns(held_out: HeldOut, voted: Outcomes) -> dict[str, Any]:
-    return {
-        "fold": held_out.folds,
-        "predicted": np.array(held_out.classes)[voted.predicted],
-        "confidence": voted.confidence.round(4),
-        **{
-            f"p_{name}": voted.probabilities[:, n].round(4)
-            for n, name in enumerate(held_out.classes)
-        },
-        "uncertain": held_out.uncertain(voted),
-        "kept": held_out.kept,
+    for level, pooled in (("recordings", site_verdicts), ("patients", patient_verdicts)):
+        verdicts = pooled(own.sites, classes)
+        if not own.held_out.voted()[own.answered].has_probabilities:
+            verdicts.outcomes.probabilities[:] = np.nan
+        figures[level] = verdicts.score(classes, pooled(first.sites, classes))
+    figures["recordings"]["n_mixed"] = sum(site.is_mixed for site in own.sites)
+    return figures | {
+        "classes": list(classes.names),
+        "positive": classes.positive,
+        "background": classes.background,
     }
+
+
+def _evaluation(
+    folds: TissueFolds, tested: Mapping[str, Tested], metrics: dict[str, Any], scored: Mask
+) -> Evaluation:
+    dataset, names, frames = folds.plan.dataset, folds.classes.names, folds.frames
+    predictions = [
+        row for name, own in tested.items() for row in _frame_rows(dataset, name, own, scored)
+    ]
+    verdicts = [row for name, own in tested.items() for row in _verdict_rows(dataset, name, own)]
+    outcomes = {name: own.held_out.voted()[scored] for name, own in tested.items()}
+    examples = [folds.examples[n] for n in np.flatnonzero(scored)]
+    mistakes = find_mistakes(dataset, examples, next(iter(outcomes.values())), names)
+    labels = column(frames.examples, "label")
+    entropies = {name: frames.entropies[labels == name] for name in names}
+    document = partial(tissue_document, metrics, outcomes, verdicts, mistakes, entropies)
+    return Evaluation(metrics, predictions, verdicts, folds.plan.warnings, _document=document)
+
+
+def _frame_rows(dataset: Dataset, method: str, own: Tested, scored: Mask) -> list[Row]:
+    held_out, voted = own.held_out, own.held_out.voted()
+    names = held_out.classes.names
+    numbers = {"confidence": voted.confidence}
+    numbers |= {f"p_{name}": voted.probabilities[:, n] for n, name in enumerate(names)}
+    columns = {
+        "fold": held_out.folds,
+        "predicted": np.array(names)[voted.predicted],
+        **{
+            key: np.where(np.isnan(each), np.array(None), each.round(4))
+            for key, each in numbers.items()
+        },
+        **({"uncertain": held_out.uncertain(voted)} if own.is_ours else {}),
+        "kept": held_out.kept,
+        "scored": scored,
+    }
+    rows = prediction_rows(dataset, method, held_out.examples, columns)
+    return [
+        row
+        for row, is_answered in zip(rows, own.answered, strict=True)
+        if is_answered and row["label"]
+    ]
+
+
+def _verdict_rows(dataset: Dataset, method: str, own: Tested) -> list[Row]:
+    rows = []
+    for fold, first, label, verdict, _ in own.sites:
+        row: Row = {"method": method, "path": written_path(dataset.recordings[first.recording])}
+        row |= {"patient": first.patient, "label": label, "fold": fold, "predicted": None}
+        if verdict is not None:
+            row |= {"predicted": verdict.tissue, "confidence": verdict.confidence}
+            row |= {f"p_{name}": value for name, value in verdict.probabilities.items()}
+            row |= {"share": verdict.share} | (
+                {"uncertain": verdict.uncertain} if own.is_ours else {}
+            )
+        rows.append(row)
+    return rows

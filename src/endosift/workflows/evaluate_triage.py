@@ -13,10 +13,17 @@ from endosift.models.triage import STAGES, TriageModel, TriageRecipe
 from endosift.pipeline.results import QUALITIES
 from endosift.report.triage_evaluation import triage_document
 from endosift.training.dataset import Dataset, column
-from endosift.training.metrics import paired_difference
+from endosift.training.metrics import Outcomes, paired_difference
 from endosift.training.triage.fit import TriageFrames, describe_frames, fit_triage, untrained
 from endosift.training.triage.scores import agreement, score_stage, score_triage, triage_outcomes
-from endosift.workflows.evaluation import Evaluation, EvaluationSettings, Experiment
+from endosift.workflows.evaluation import (
+    Evaluation,
+    EvaluationSettings,
+    changed_settings,
+    find_mistakes,
+    prediction_rows,
+)
+from endosift.workflows.evaluation_plan import EvaluationPlan
 from endosift.workflows.train import Labels
 
 _PAPER_CLASSIFIERS: tuple[ClassifierName, ...] = ("forest", "svm", "lda")
@@ -38,6 +45,7 @@ class _Task(NamedTuple):
     features: dict[str, Array]
     labels: Array
     lit: Mask
+    trains: list[Mask]
     tests: list[Mask]
 
 
@@ -50,36 +58,55 @@ def evaluate_triage(
     for the first, and under "name-classifier" for the others.
     """
     given = subjects if isinstance(subjects, TriageModel) else None
-    run = Experiment(labels, "triage", settings, given)
-    trials = _trials(run.dataset, subjects, settings)
-    frames = describe_frames(run.dataset, [trial.model for trial in trials])
-    run.check_frames(frames.examples, frames.fingerprints)
-    tests = run.test_frames(frames.examples)
+    plan = EvaluationPlan(labels, "triage", settings, given)
+    trials = _trials(plan.dataset, subjects, settings)
+    frames = describe_frames(plan.dataset, [trial.model for trial in trials])
+    plan.check_frames(frames.examples, frames.fingerprints)
+    tests = plan.test_frames(frames.examples)
     examples = [frames.examples[n] for test in tests.values() for n in np.flatnonzero(test)]
     folds = np.repeat(list(tests), [test.sum() for test in tests.values()])
-    shared = {"agreement": agreement(frames.examples), **run.facts}
+    shared = {"level": "frames", "agreement": agreement(frames.examples), **plan.facts}
 
     metrics: dict[str, Any] = {}
-    outcomes, predictions = {}, []
-    results = _run(run.dataset, trials, frames, list(tests.values()))
-    for (name, method, model, reach), scores in zip(trials, results, strict=True):
-        if reach is not None:
-            metrics[name].setdefault("sweep", {})[str(reach)] = score_stage(
-                examples, scores, "noise"
-            )
+    outcomes, predictions, tasks = {}, [], _tasks(trials, frames, tests)
+    for trial, scores in zip(trials, _run(plan.dataset, tasks), strict=True):
+        if trial.reach is not None:
+            sweep = metrics[trial.name].setdefault("sweep", {})
+            sweep[str(trial.reach)] = score_stage(examples, scores, "noise")
             continue
-        outcomes[name] = own = triage_outcomes(examples, scores)
-        metrics[name] = score_triage(examples, scores) | {
+        outcomes[trial.name] = own = triage_outcomes(examples, scores)
+        metrics[trial.name] = score_triage(examples, scores) | {
             **shared,
-            "method": method,
-            "classifier": model.recipe.classifier_name,
-            "difference": paired_difference(own, next(iter(outcomes.values()))),
+            **_names(trial, settings.model_name if given else None),
+            "difference": paired_difference(own, outcomes[trials[0].name]),
         }
         columns = {"fold": folds, "predicted": np.array(QUALITIES)[own.predicted]}
         columns |= {f"{stage}_score": scores[:, n].round(4) for n, stage in enumerate(STAGES)}
-        predictions += run.prediction_rows(name, examples, columns)
-    document = partial(triage_document, metrics, outcomes)
-    return Evaluation(metrics, predictions, run.warnings, _document=document)
+        predictions += prediction_rows(plan.dataset, trial.name, examples, columns)
+
+    def with_fewer(trains: Mapping[str, Mask]) -> Outcomes:
+        task = tasks[0]._replace(trains=list(trains.values()))
+        return triage_outcomes(examples, _cross_validate(task))
+
+    first = outcomes[trials[0].name]
+    if given is None and settings.learning_curve:
+        curve = plan.learning_curve(frames.examples, with_fewer, first)
+        metrics[trials[0].name]["learning_curve"] = curve
+    mistakes = find_mistakes(plan.dataset, examples, first, QUALITIES)
+    document = partial(triage_document, metrics, outcomes, mistakes)
+    return Evaluation(metrics, predictions, [], plan.warnings, _document=document)
+
+
+def _names(trial: _Trial, model_name: str | None) -> dict[str, str]:
+    recipe = trial.model.recipe
+    parts = [f"method {recipe.method}", f"classifier {recipe.classifier_name}"]
+    return {
+        "method": trial.method,
+        "features": recipe.method,
+        "classifier": recipe.classifier_name,
+        "title": model_name or trial.name,
+        "description": ", ".join(parts + changed_settings(recipe)),
+    }
 
 
 def _trials(
@@ -117,14 +144,17 @@ def _variants(
         yield name, replace(recipe, texture=texture), reach
 
 
-def _run(
-    dataset: Dataset, trials: Sequence[_Trial], frames: TriageFrames, tests: list[Mask]
-) -> list[Array]:
-    labels = column(frames.examples, "label")
-    tasks = [
-        _Task(trial, features, labels, frames.lit, tests)
+def _tasks(
+    trials: Sequence[_Trial], frames: TriageFrames, tests: Mapping[str, Mask]
+) -> list[_Task]:
+    labels, trains = column(frames.examples, "label"), [~test for test in tests.values()]
+    return [
+        _Task(trial, features, labels, frames.lit, trains, list(tests.values()))
         for trial, features in zip(trials, frames.features, strict=True)
     ]
+
+
+def _run(dataset: Dataset, tasks: Sequence[_Task]) -> list[Array]:
     scores: dict[int, Array] = {}
     for position, result in dataset.workers.run(_cross_validate, tasks):
         scores[position] = result
@@ -136,8 +166,8 @@ def _cross_validate(task: _Task) -> Array:
     """The noise and motion scores of each fold's test frames, one fold after another."""
     model, labels, parts = task.trial.model, task.labels, []
     is_sweep = task.trial.reach is not None and (labels == "noise").any()
-    for test in task.tests:
-        train = task.lit & ~test & ~(is_sweep & (labels == "motion"))
+    for train, test in zip(task.trains, task.tests, strict=True):
+        train = task.lit & train & ~(is_sweep & (labels == "motion"))
         fitted = model if model.classifiers else fit_triage(model, task.features, labels, train)
         scores = np.column_stack(
             [fitted.score(stage, task.features[stage][test]) for stage in STAGES]

@@ -11,7 +11,7 @@ from endosift._types import Array
 from endosift.models.triage import STAGES, cascade
 from endosift.pipeline.results import QUALITIES
 from endosift.training.dataset import LabelledFrame, column
-from endosift.training.metrics import Outcomes, kappa, score
+from endosift.training.metrics import Outcomes, by_patient, kappa, score
 
 
 def triage_outcomes(examples: Sequence[LabelledFrame], scores: Array) -> Outcomes:
@@ -34,6 +34,7 @@ def score_triage(examples: Sequence[LabelledFrame], scores: Array) -> dict[str, 
             outcomes, outcomes.predicted > 0, 1 - outcomes.probabilities[:, 0], "rejected"
         ),
         "stages": {stage: score_stage(examples, scores, stage) for stage in STAGES},
+        "by_patient": by_patient(outcomes, QUALITIES),
         "always_informative": {
             name: always[name] for name in ("accuracy", "balanced_accuracy", "f1")
         },

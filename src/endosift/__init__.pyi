@@ -15,7 +15,11 @@ from .pipeline.analyzer import Analyzer as Analyzer
 from .pipeline.results import FrameResult as FrameResult
 from .pipeline.results import Results as Results
 from .pipeline.settings import Settings as Settings
+from .workflows.cohort import Cohort as Cohort
+from .workflows.cohort import analyze_cohort as analyze_cohort
 from .workflows.evaluate import evaluate as evaluate
+from .workflows.export import Export as Export
+from .workflows.export import export as export
 from .workflows.frames import KeptFrame as KeptFrame
 from .workflows.frames import analyze as analyze
 from .workflows.frames import frames as frames

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from sample_files import pictures, write_dicom, write_folder, write_mkt, write_tiff
 
 from endosift.errors import InputError
-from endosift.io.discovery import find_recordings, unique_names
+from endosift.io.discovery import find_recordings
+from endosift.io.names import unique_names
 
 EVERYTHING = ["a/broken.tif", "a/clip2.mkt", "a/clip10.TIF", "b [1]", "b [1]/IM0001", "b [1]/s.tif"]
 

@@ -71,6 +71,7 @@ def spans(rows):
         ("first_frame,last_frame,start_time,end_time", ",,1,2", [(10, 20)]),
         ("start_time,end_time", "1,2", [(10, 20)]),
         ("Start (s),End (s)", '"1,5",2.05', [(15, 20)]),
+        ("start_ms,end_ms", '1e+03,"2,000.5"', [(10, 20)]),
         ("start_ms,stop_ms", "1000,2000", [(10, 20)]),
         ("From [min],To [min]", "0.5,1", [(300, 600)]),
         ("start,end", "1:05.5,1:10", [(655, 700)]),

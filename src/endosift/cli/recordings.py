@@ -15,7 +15,9 @@ from endosift.cli.progress import note, say, showing_progress
 from endosift.errors import InputError
 
 if TYPE_CHECKING:
+    from endosift.pipeline.tasks import Progress
     from endosift.workflows.analyze import Outcome
+    from endosift.workflows.cohort import Cohort
 
 
 @click.command()
@@ -51,6 +53,11 @@ def info(inputs: tuple[str, ...], as_json: bool, chunks: bool, **options: Any) -
 @click.option("--report/--no-report", default=True, help="Write the HTML pages.")
 @click.option("--full-frames", is_flag=True, help="Write full-size pictures beside each report.")
 @click.option("--anonymous-names", is_flag=True, help="Keep file names out of the results.")
+@click.option(
+    "--update",
+    is_flag=True,
+    help="Redo only results that are out of date: of a changed file, model, setting or version.",
+)
 @shared.read_options
 @shared.workers
 def analyze(
@@ -61,37 +68,39 @@ def analyze(
     RECORDING is a file, a folder (searched with its subfolders) or a pattern such as "*.mkt".
     """
     from endosift.pipeline.tasks import Workers
-    from endosift.workflows.analyze import Outputs
     from endosift.workflows.cohort import analyze_cohort
 
+    analysis, workers = shared.as_analysis(options), shared.pick(Workers, options)
+    flags = ("report", "full_frames", "anonymous_names", "update", "force")
     with showing_progress() as progress:
-        outcomes = analyze_cohort(
+        cohort = analyze_cohort(
             inputs,
             output,
-            shared.as_analysis(options),
-            shared.pick(Outputs, options),
+            tissue_model=analysis.tissue_model,
+            triage_model=analysis.triage_model,
+            bundle=analysis.read_options.bundle,
+            settings=analysis.read_options.settings,
             labels=labels,
-            workers=shared.pick(Workers, options),
-            progress=progress,
+            jobs=workers.jobs,
+            scheduler=workers.scheduler,
+            progress=_one_bar(progress),
             on_outcome=_report_outcome,
+            **{name: options[name] for name in flags},
         )
-    done = [outcome.job.folder.name for outcome in outcomes if outcome.error is None]
-    if done and options["report"]:
-        page = Path(done[0], "report.html") if len(outcomes) == 1 else "index.html"
-        say(f"Report: {output / page}")
-    elif done:
-        say(f"Tables: {output}")
-    if len(outcomes) > max(1, len(done)):
-        note(f"{len(outcomes) - len(done)} of {len(outcomes)} recordings failed.")
-    sys.exit(int(len(done) < len(outcomes)))
+    _report_cohort(cohort, has_pages=options["report"])
+    sys.exit(int(bool(cohort.failed)))
 
 
 @click.command(cls=shared.SeveralValues)
-@click.argument("recording", type=shared.PATH)
+@click.argument("inputs", nargs=-1, metavar="[RECORDING]...")
 @click.option(
-    "--results", type=shared.PATH, required=True, metavar="DIR/NAME", help="From analyze."
+    "--results",
+    type=shared.PATH,
+    required=True,
+    metavar="DIR[/NAME]",
+    help="The results of analyze: a whole cohort's folder, or one recording's within it.",
 )
-@shared.output("PATH", "A .tif or .mp4 file, or a folder for images.")
+@shared.output("PATH", "A .tif or .mp4 file, or a folder: for images, or for a cohort's exports.")
 @click.option(
     "--keep",
     "--tissue",
@@ -101,15 +110,37 @@ def analyze(
     show_default=True,
     help="The tissue class or quality to write.",
 )
+@click.option(
+    "--format",
+    type=click.Choice(["tif", "mp4", "images"]),
+    help="What each recording of a cohort becomes. [default: tif; images for stills]",
+)
 @shared.corrections
 @shared.bundle
-def export(recording: Path, results: Path, output: Path, **options: Any) -> None:
-    """Write the kept frames, without repeats and blank outside the field."""
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many recordings to export at once. [default: one a core]",
+)
+def export(inputs: tuple[str, ...], output: Path, **options: Any) -> None:
+    """Write the kept frames, without repeats and blank outside the field.
+
+    RECORDING is as for analyze. Without one, all recordings that have results are exported from
+    where you analysed them.
+    """
     from endosift.workflows.export import export
 
     with showing_progress() as progress:
-        count = export(recording, results, output, progress=progress, **options)
-    say(f"Wrote {counted(count, 'frame')} to {output}")
+        done = export(inputs or None, output, progress=_one_bar(progress), **options)
+    for warning in done.warnings:
+        note(f"Warning: {warning}")
+    for error in done.errors:
+        note(f"Error: {error}")
+    of_several = f" of {len(done.counts)} recordings" * (len(done.counts) > 1)
+    say(f"Wrote {counted(done.n_frames, 'frame')}{of_several} to {output}")
+    sys.exit(int(bool(done.errors)))
 
 
 @click.command()
@@ -151,14 +182,40 @@ def features(inputs: tuple[str, ...], output: Path, descriptor: str | None, **op
     say(f"Wrote {output}")
 
 
+def _one_bar(progress: Progress) -> Progress:
+    """Show the count of recordings if there are several, and else the frames of the only one."""
+    are_several = False
+
+    def report(step: str, done: int, total: int | None) -> None:
+        nonlocal are_several
+        if step == "Recordings":
+            are_several = total != 1
+        if (step == "Recordings") == are_several:
+            progress(step, done, total)
+
+    return report
+
+
+def _report_cohort(cohort: Cohort, *, has_pages: bool) -> None:
+    for warning in cohort.warnings:
+        note(f"Warning: {warning}")
+    n_failed, (first, *others) = len(cohort.failed), cohort.outcomes
+    if n_failed <= len(others):
+        page = "index.html" if others else Path(first.name, "report.html")
+        say(f"Report: {cohort.folder / page}" if has_pages else f"Tables: {cohort.folder}")
+    if n_failed and others:
+        note(f"{n_failed} of {len(cohort.outcomes)} recordings failed.")
+
+
 def _report_outcome(outcome: Outcome) -> None:
     if outcome.summary is None:
         note(f"Error: {outcome.error}")
         return
-    summary, job = outcome.summary, outcome.job
+    summary = outcome.summary
     for warning in summary["warnings"]:
         note(f"Warning: {warning}")
-    line = f"{job.folder.name} ({job.path})" if job.outputs.anonymous_names else job.folder.name
+    is_renamed = summary["source"] != outcome.path.resolve().name
+    line = f"{outcome.name} ({outcome.path})" if is_renamed else outcome.name
     line += f": {counted(summary['n_frames'], 'frame')}, {summary['n_distinct']} distinct: "
     line += ", ".join(f"{count} {quality}" for quality, count in summary["counts"].items())
     if verdict := summary["verdict"]:

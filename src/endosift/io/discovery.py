@@ -1,32 +1,27 @@
-"""From the paths on a command line to recordings, and to names for their results."""
+"""From the paths on a command line to recordings."""
 
 import glob
 import logging
 import os
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from endosift._wording import counted
 from endosift.errors import InputError
-from endosift.io.addresses import address_of, on_disk, split_address
+from endosift.io.addresses import address_of, on_disk
 from endosift.io.files import NoPictureError, has_suffix, in_natural_order, is_clutter, list_folder
 from endosift.io.folder import Listing
 from endosift.io.hints import listed
 from endosift.io.readers import contents_of, is_recording_file, list_recordings
+from endosift.io.writers import EXPORT_MARK, is_exported_file
 
-EXPORT_MARK = ".endosift-export"
 _LOG = logging.getLogger("endosift")
 _COMPANIONS = {
     *(".csv", ".tsv", ".xlsx", ".xls", ".ods", ".txt", ".md", ".json", ".html", ".pdf", ".xml"),
     *(".doc", ".docx", ".pptx", ".log", ".ini", ".yaml", ".yml", ".toml", ".py", ".ipynb", ".m"),
     *(".model", ".bundle", ".lnk"),
 }
-_UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]')
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|cohort\.csv|index\.html", re.I)
-_LONGEST_NAME_BYTES = 120
 
 
 def find_recordings(
@@ -160,6 +155,9 @@ class _Search:
         return listing
 
     def _is_read(self, path: Path) -> bool:
+        if is_exported_file(path):
+            self._unread["that endosift exported"][path] = None
+            return False
         if is_recording_file(path):
             return True
         if has_suffix(path) and (suffix := path.suffix.lower()) not in _COMPANIONS:
@@ -183,33 +181,6 @@ def _in_file(path: Path) -> list[Path]:
         if contents and contents.parts
         else [path]
     )
-
-
-def unique_names(paths: Iterable[str | Path]) -> list[str]:
-    """Return a folder name for each recording's results, valid and distinct on every system.
-
-    It is the stem. Equal stems get as many parent folders' names as tell them apart, then their
-    suffix, then a number.
-    """
-    choices = [_name_choices(Path(os.path.abspath(path))) for path in paths]  # noqa: PTH100
-    rivals = defaultdict(list)
-    for position, names in enumerate(choices):
-        rivals[names[0].casefold()].append(position)
-    wanted = [names[0] for names in choices]
-    for positions in rivals.values():
-        names = _first_distinct([choices[position] for position in positions])
-        for position, name in zip(positions, names, strict=True):
-            wanted[position] = name
-    taken: set[str] = set()
-    # A recording whose stem is unique keeps it, whatever the others come to be called.
-    for position in sorted(range(len(wanted)), key=lambda i: wanted[i] != choices[i][0]):
-        name, number = wanted[position], 1
-        while name.casefold() in taken:
-            number += 1
-            name = f"{wanted[position]}-{number}"
-        taken.add(name.casefold())
-        wanted[position] = name
-    return wanted
 
 
 def _is_folder(path: Path) -> bool:
@@ -239,33 +210,3 @@ def _without_duplicates(paths: list[Path]) -> list[Path]:
     for path in paths:
         firsts.setdefault(os.path.normcase(os.path.realpath(path)), path)
     return list(firsts.values())
-
-
-def _name_choices(path: Path) -> list[str]:
-    """Return the stem, the stem with its suffix, and both again under ever more parents."""
-    path, part = split_address(path)
-    stem, suffix = (path.name, "") if _is_folder(path) else (path.stem, path.suffix[1:])
-    stem = stem if part is None else f"{stem}_{part}"
-    parents = path.parts[1:-1]
-    return [
-        _safe("_".join(filter(None, (*parents[len(parents) - depth :], stem, ending))))
-        for ending in ("", suffix)
-        for depth in range(len(parents) + 1)
-    ]
-
-
-def _first_distinct(choices: list[list[str]]) -> list[str]:
-    """Return the shortest of each rival's choices at which the most rivals differ."""
-    deepest = max(len(names) // 2 for names in choices)
-    options = [
-        [names[half * (len(names) // 2) + min(depth, len(names) // 2 - 1)] for names in choices]
-        for half in (0, 1)
-        for depth in range(deepest)
-    ]
-    return max(options, key=lambda names: len({name.casefold() for name in names}))
-
-
-def _safe(name: str) -> str:
-    name = _UNSAFE.sub("_", unicodedata.normalize("NFC", name))
-    name = name.encode()[-_LONGEST_NAME_BYTES:].decode(errors="ignore").strip(" .") or "recording"
-    return f"_{name}" if _RESERVED.fullmatch(name) else name

@@ -12,6 +12,7 @@ from endosift.io.label_row import (
     parse_field,
     parse_flag,
     parse_frame,
+    parse_number,
     parse_time,
 )
 from endosift.io.tables import unescape
@@ -60,7 +61,6 @@ _RANGE_HEADING = re.compile(
     rf"(?:(?:in)?(?:{'|'.join(f'(?P<{unit}>{words})' for unit, words in _UNITS.items())}))?"
 )
 _SPAN = re.compile(r"(.+?) ?(?:[-\u2010-\u2015\u2212]+|\.{2,3}|\bto\b) ?(.*)")
-_BARE_NUMBER = re.compile(r"\d+([.,]\d+)?")
 
 Cells = dict[str, str]
 
@@ -202,10 +202,7 @@ def column_positions(header: Sequence[str], table: str) -> dict[str, int]:
 
 def range_ends(text: str) -> list[float] | None:
     """Return the numbers in folded text that could be a frame, a time or a range of either."""
-    numbers = [
-        float(end.replace(",", ".")) if _BARE_NUMBER.fullmatch(end) else parse_time(end)
-        for end in _ends(text)
-    ]
+    numbers = [parse_time(end) or parse_number(end.replace(":", "")) for end in _ends(text)]
     return None if None in numbers else [number for number in numbers if number is not None]
 
 
@@ -264,6 +261,6 @@ def _in_unit(side: str, text: str, unit: str | None) -> Cells:
     """Name a cell for `parse_row`. Among clock times a bare number has no unit, unless it is 0."""
     if unit == "frame":
         return {"first_frame" if side == "start" else "last_frame": text}
-    if _BARE_NUMBER.fullmatch(text) and (unit != "clock" or text == "0"):
-        text += " s" if unit == "clock" else f" {unit}"
+    if (number := parse_number(text)) is not None and (unit != "clock" or number == 0):
+        text = f"{number:f} {'s' if unit == 'clock' else unit}"
     return {f"{side}_time": text}

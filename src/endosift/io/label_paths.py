@@ -78,6 +78,12 @@ class Tails:
             return count
         return count if count > 1 and not self._are_rivals(theirs, ours, path, count) else 0
 
+    @staticmethod
+    def agree(written: str, other: str) -> bool:
+        """Whether two written paths can be of one file: the shorter is the longer one's tail."""
+        shorter, longer = sorted((_parts(written), _parts(other)), key=len)
+        return longer[len(longer) - len(shorter) :] == shorter
+
     def _are_rivals(self, theirs: Parts, ours: Parts, path: Path, count: int) -> bool:
         """Whether the folders at which two paths part are two of a kind, as patients are."""
         their_name, our_name = theirs[-count - 1], ours[-count - 1]

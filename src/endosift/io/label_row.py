@@ -28,6 +28,10 @@ _EXPONENT = re.compile(r"[0-9](\.[0-9]+)?e\+?0?[0-9]")
 _SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?e\+(\d\d)")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)|#{3,}")
 _DECIMAL = r"\d{1,9}(?:[.,]\d+)?"
+# In 1,200.5 the first mark can only group digits; in 1,200 it is taken for a decimal comma.
+_GROUPED_DECIMAL = re.compile(
+    r"(?P<whole>\d{1,3}(?P<mark>[,. '])\d{3})(?P<fraction>(?!(?P=mark))[.,]\d+)"
+)
 _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 _DURATION = re.compile(
     rf"(?:({_DECIMAL}) ?m(?:in|ins|inutes?)?\b ?|({_DECIMAL})m(?=\d))?"
@@ -130,6 +134,13 @@ def parse_frame(text: str) -> int | None:
     if _EXPONENT.fullmatch(text) and float(text).is_integer():
         return int(float(text))
     return None
+
+
+def parse_number(text: str) -> float | None:
+    """Return the number from 0 in folded text, with a decimal point or comma, or an exponent."""
+    if grouped := _GROUPED_DECIMAL.fullmatch(text):
+        text = re.sub(r"\D", "", grouped["whole"]) + grouped["fraction"]
+    return _decimal(text) if re.fullmatch(rf"\+?{_DECIMAL}(e[+-]?0?\d)?", text) else None
 
 
 def parse_time(text: str) -> float | None:

@@ -1,15 +1,20 @@
 """Long jobs: their progress and cancellation, and running their tasks side by side."""
 
+import json
 import os
+import shutil
 import threading
+import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from multiprocessing import Pipe
-from typing import Any, TypeVar
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, Self, TypeVar
 
 from endosift._settings import Checked, Count
 from endosift.errors import Cancelled, InputError, MissingExtraError
@@ -18,6 +23,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_POLL_SECONDS = 0.1
 
 
 #: Called with the name of a step, the count done, and the total if it is known.
@@ -55,20 +61,22 @@ class Workers(Checked):
         task: Callable[[_Item], _Result],
         items: Sequence[_Item],
         on_crash: Callable[[_Item], _Result] | None = None,
-    ) -> Iterator[tuple[int, _Result]]:
+        on_wait: Callable[[], None] = lambda: None,
+    ) -> Generator[tuple[int, _Result]]:
         """Yield each item's position and result as it finishes.
 
         An item that kills its process, also when run alone, gets the result of `on_crash`.
+        `on_wait` is called often while other processes work; if it raises, they are stopped.
         """
         if self.runs_here(len(items)):
             with self._thread_limit():
                 yield from enumerate(map(task, items))
             return
         left = dict(enumerate(items))
-        yield from self._attempt(task, left)
+        yield from self._attempt(task, left, on_wait)
         for position, item in left.items():
             alone = {position: item}
-            yield from self._attempt(task, alone)
+            yield from self._attempt(task, alone, on_wait)
             if alone and on_crash is None:
                 raise InputError(
                     "a worker process died, perhaps for lack of memory. Set `jobs` to 1."
@@ -76,17 +84,49 @@ class Workers(Checked):
             if alone and on_crash is not None:
                 yield position, on_crash(item)
 
+    def run_with_progress(
+        self,
+        task: Callable[[_Item, Progress], _Result],
+        items: Sequence[_Item],
+        progress: Progress,
+        folder: Path,
+        on_crash: Callable[[_Item], _Result] | None = None,
+    ) -> Iterator[tuple[int, _Result]]:
+        """As `run`, for tasks that report their own steps, and stop at once if `progress` raises.
+
+        The count of items is the step "Recordings". Other processes report through files in
+        `folder`, the output folder, which even a cluster's workers share.
+        """
+        n_done = 0
+
+        def count() -> None:
+            progress("Recordings", n_done, len(items))
+
+        with ExitStack() as stack:
+            if self.runs_here(len(items)):
+                results = self.run(lambda item: task(item, progress), items)
+            else:
+                relay = stack.enter_context(_Relay(folder.absolute() / ".endosift-progress"))
+                on_wait = partial(relay.forward, progress, count)
+                results = self.run(partial(relay.run, task), items, on_crash, on_wait)
+            stack.callback(results.close)
+            count()
+            for result in results:
+                n_done += 1
+                yield result
+                count()
+
     def runs_here(self, n_items: int) -> bool:
         """Whether so many tasks would run in this process."""
         return self.scheduler is None and (n_items <= 1 or self._n_jobs() == 1)
 
     def _attempt(
-        self, task: Callable[[_Item], _Result], left: dict[int, _Item]
+        self, task: Callable[[_Item], _Result], left: dict[int, _Item], on_wait: Callable[[], None]
     ) -> Iterator[tuple[int, _Result]]:
         """Run the items, removing from `left` those that finish."""
         with self._executor(len(left)) as (executor, crash):
             futures = {executor.submit(_on_one_thread, task, left[n]): n for n in left}
-            for future in as_completed(futures):
+            for future in _as_completed(list(futures), on_wait):
                 position = futures.pop(future)
                 if not isinstance(future.exception(), crash):
                     del left[position]
@@ -129,6 +169,65 @@ class Workers(Checked):
                 yield
         else:
             yield
+
+
+@dataclass(frozen=True)
+class _Relay:
+    """Carries progress from workers, a small file for each task. Without its folder, they stop."""
+
+    folder: Path
+
+    def __enter__(self) -> Self:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def run(self, task: Callable[[_Item, Progress], _Result], item: _Item) -> _Result:
+        note, due = self.folder / os.urandom(8).hex(), 0.0
+
+        def report(step: str, done: int, total: int | None) -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + _POLL_SECONDS
+                if not self.folder.exists():
+                    raise Cancelled
+                with suppress(OSError):
+                    note.write_text(json.dumps([step, done, total]), "ascii")
+
+        try:
+            return task(item, report)
+        finally:
+            with suppress(OSError):
+                note.unlink()
+
+    def forward(self, progress: Progress, then: Callable[[], None]) -> None:
+        for note in self.folder.iterdir():
+            try:
+                step, done, total = json.loads(note.read_bytes())
+            except (OSError, ValueError):  # It is being written, or its task has just ended.
+                continue
+            progress(step, done, total)
+        then()
+
+
+def _as_completed(
+    futures: Sequence[Future[_Result]], on_wait: Callable[[], None]
+) -> Iterator[Future[_Result]]:
+    finished: SimpleQueue[Future[_Result]] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(finished.put)
+    n_left = len(futures)
+    while n_left:
+        try:
+            future = finished.get(timeout=_POLL_SECONDS)
+        except Empty:
+            on_wait()
+        else:
+            n_left -= 1
+            yield future
 
 
 @contextmanager

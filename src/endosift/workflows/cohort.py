@@ -1,137 +1,300 @@
-"""Analysing many recordings into one folder, with a table and a page over all of them."""
+"""Analysing many recordings into one folder, which can grow from run to run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from endosift.errors import InputError
-from endosift.io.atomic import atomic_file, locked
-from endosift.io.discovery import find_recordings, unique_names
-from endosift.io.tables import read_table, write_table
-from endosift.pipeline.recordings import Analysis
-from endosift.pipeline.results import QUALITIES
-from endosift.pipeline.tasks import Progress, Workers, silent
-from endosift.workflows.analyze import Job, Outcome, Outputs, anonymised, run_job
+from endosift._wording import counted
+from endosift.errors import Cancelled, InputError
+from endosift.io.addresses import on_disk
+from endosift.io.atomic import locked
+from endosift.io.discovery import find_recordings
+from endosift.io.labels import LabelRow, LabelTables
+from endosift.models.loading import as_tissue_model, as_triage_model
+from endosift.pipeline.recordings import Analysis, ReadOptions
+from endosift.pipeline.settings import Settings
+from endosift.pipeline.tasks import Progress, Workers, monitor
+from endosift.workflows.analyze import Job, Outcome, Outputs, anonymised, run_job, without_opening
+from endosift.workflows.catalogue import Catalogue
 from endosift.workflows.corrections import read_corrections
-from endosift.workflows.results_folder import read_summary
+from endosift.workflows.overview import read_overview, write_overview
+from endosift.workflows.results_folder import model_digests
 
-COHORT_COLUMNS = (
-    *("name", "source", "status", "error", "n_frames", "n_distinct", *QUALITIES),
-    *("tissue", "confidence", "share", "uncertain", "warnings"),
-)
-_SIGNATURES = {
-    "cohort.csv": ",".join(COHORT_COLUMNS[:4]).encode(),
-    "index.html": b"endosift</title>",
-}
+if TYPE_CHECKING:
+    from endosift.geometry.bundle import Bundle
+    from endosift.models.tissue import TissueModel
+    from endosift.models.triage import TriageModel
+
+Recordings = str | PathLike[str] | Iterable[str | PathLike[str]]
+
+
+@dataclass(frozen=True, repr=False)
+class Cohort:
+    """What `analyze_cohort` did.
+
+    Attributes
+    ----------
+    folder : Path
+        It holds ``cohort.csv``, ``index.html`` and a folder for each recording.
+    outcomes : list of Outcome
+        One for each recording of this run, in order: its ``name``, ``path``, ``folder`` and
+        ``summary``, or its ``error``.
+    warnings : list of str
+        On the labels, and on results in the folder that are out of date. Those on one recording
+        are in its summary.
+    """
+
+    folder: Path
+    outcomes: list[Outcome]
+    warnings: list[str]
+
+    @property
+    def failed(self) -> list[Outcome]:
+        """The outcomes that have an error."""
+        return [outcome for outcome in self.outcomes if outcome.error is not None]
+
+    def __repr__(self) -> str:
+        n_skipped = sum(outcome.skipped and not outcome.error for outcome in self.outcomes)
+        return (
+            f"<Cohort of {counted(len(self.outcomes), 'recording')} in {self.folder}: "
+            f"{n_skipped} already done, {len(self.failed)} failed, "
+            f"{counted(len(self.warnings), 'warning')}>"
+        )
 
 
 def analyze_cohort(
-    inputs: Iterable[str | Path],
-    folder: Path,
-    analysis: Analysis,
-    outputs: Outputs | None = None,
+    recordings: Recordings,
+    output: str | PathLike[str],
     *,
-    labels: Sequence[Path] = (),
-    workers: Workers | None = None,
-    progress: Progress = silent,
-    on_outcome: Callable[[Outcome], None] = lambda outcome: None,
-) -> list[Outcome]:
-    """Analyse files, folders and globs. One recording's failure does not stop the others.
+    tissue_model: TissueModel | str | PathLike[str] | None = None,
+    triage_model: TriageModel | Literal["builtin"] | str | PathLike[str] | None = "builtin",
+    bundle: Bundle | str | PathLike[str] | None = None,
+    settings: Settings | Callable[[Path], Settings] | None = None,
+    stills: bool = False,
+    labels: LabelTables = (),
+    report: bool = True,
+    full_frames: bool = False,
+    anonymous_names: bool = False,
+    update: bool = False,
+    force: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    on_outcome: Callable[[Outcome], None] | None = None,
+    progress: Progress | None = None,
+    cancel: threading.Event | None = None,
+) -> Cohort:
+    """Analyse recordings into a folder of tables and reports, as ``endosift analyze`` does.
 
-    Recordings whose results are complete for the same input, models and settings are skipped.
-    `cohort.csv` and `index.html` cover these recordings and any others already in `folder`.
+    One recording's failure does not stop the others. A recording is known by its content, so one
+    that already has results in the folder is skipped, even if it has been moved or renamed.
+
+    Parameters
+    ----------
+    recordings : path, or a list of them
+        Files, folders (searched with their subfolders) and patterns such as ``"*.mkt"``.
+    output : path
+        The folder for results. It may hold those of earlier runs.
+    tissue_model : TissueModel or path, optional
+        Without one, frames are only triaged.
+    triage_model : TriageModel or path or "builtin" or None
+        None keeps every lit frame.
+    bundle : Bundle or path, optional
+        The calibration of raw frames that show the fibre's cores.
+    settings : Settings or callable, optional
+        What you know of the recordings, such as their field; or a function that returns that for
+        each recording's path.
+    stills : bool
+        Short for ``Settings(stills=True)``: folders hold unrelated images, not films.
+    labels : path or DataFrame, or a list of them
+        Label tables whose rows override the verdicts.
+    report : bool
+        Write the HTML pages.
+    full_frames : bool
+        Write full-size pictures beside each report.
+    anonymous_names : bool
+        Name results ``recording-0001`` and so on, and keep file names out of them.
+    update : bool
+        Redo results that were made from other content, models, settings or labels, or by another
+        version of endosift. Otherwise they are left alone.
+    force : bool
+        Redo all results.
+    jobs : int, optional
+        The number of processes. By default there is one for each core.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
+    on_outcome : callable, optional
+        Called with each recording's outcome as soon as it is known.
+    progress : callable, optional
+        Called with the name of a step, the count done, and the total or None. The step
+        ``"Recordings"`` counts recordings, and each recording's name counts its frames.
+    cancel : threading.Event, optional
+        Set it, from any thread, to stop the job. Finished recordings keep their results.
+
+    Returns
+    -------
+    Cohort
+
+    Raises
+    ------
+    InputError
+        If there are no recordings, or the labels, a model or the folder cannot be used.
+    Cancelled
+        If `cancel` was set.
+
+    Examples
+    --------
+    >>> cohort = analyze_cohort("archive", "results", tissue_model="tissue.model")  # doctest: +SKIP
+    >>> {outcome.name: outcome.error for outcome in cohort.failed}  # doctest: +SKIP
     """
-    outputs, workers = outputs or Outputs(), workers or Workers()
-    jobs = _plan(find_recordings(inputs), folder.resolve(), analysis, outputs, labels)
-    if not outputs.force:
-        _check_overview(folder)
-    here = workers.runs_here(len(jobs))
-    task = partial(run_job, progress=progress, spare_core=workers.jobs != 1) if here else run_job
-    outcomes: dict[int, Outcome] = {}
-    with locked(folder):
-        if not here:
-            progress("Recordings", 0, len(jobs))
-        for position, outcome in workers.run(task, jobs, _crashed):
-            outcomes[position] = outcome
-            on_outcome(outcome)
-            if not here:
-                progress("Recordings", len(outcomes), len(jobs))
-        ordered = [outcomes[position] for position in range(len(jobs))]
+    options = ReadOptions.given(None if callable(settings) else settings, stills, bundle)
+
+    def options_of(path: Path) -> ReadOptions:
+        if callable(settings):
+            return ReadOptions.given(settings(path), stills, options.bundle)
+        return options
+
+    run = _Run(
+        Path(output),
+        Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), options),
+        options_of,
+        Outputs(report, full_frames, anonymous_names, force, update),
+        Workers(jobs, scheduler),
+        monitor(progress, cancel),
+    )
+    return run.analyze(run.find(as_paths(recordings)), labels, on_outcome)
+
+
+def as_paths(recordings: Recordings) -> list[Path]:
+    """One path or several, as a list."""
+    several = [recordings] if isinstance(recordings, (str, PathLike)) else recordings
+    return [Path(path) for path in several]
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One run into a results folder: all that its recordings share."""
+
+    folder: Path
+    analysis: Analysis
+    options_of: Callable[[Path], ReadOptions]
+    outputs: Outputs
+    workers: Workers
+    progress: Progress
+
+    def find(self, arguments: list[Path]) -> list[Path]:
+        """Whether images are stills decides how a folder divides into recordings."""
+        if not arguments:
+            raise InputError("No recordings are given. Name a file or a folder.")
+        groups = groupby(arguments, lambda path: self.options_of(path).settings.stills)
+        found = (find_recordings(paths, stills=stills) for stills, paths in groups)
+        return list(dict.fromkeys(path.absolute() for paths in found for path in paths))
+
+    def analyze(
+        self, paths: list[Path], labels: LabelTables, on_outcome: Callable[[Outcome], None] | None
+    ) -> Cohort:
+        model, opener = self.analysis.tissue_model, self.analysis.read_options.open
+        classes = model.classes if model else ()
+        corrections = read_corrections(labels, paths, classes=classes, opener=opener)
+        outcomes: dict[Path, Outcome] = {}
+        stop: BaseException | None = None
+        with locked(self.folder):
+            listed = read_overview(self.folder, force=self.outputs.force).names()
+            catalogue = Catalogue(self.folder.resolve(), listed)
+            jobs = self._plan(catalogue, paths, corrections.rows)
+            try:
+                with closing(self._outcomes(jobs)) as finishing:
+                    for outcome in finishing:
+                        outcomes[outcome.path] = outcome
+                        if on_outcome is not None:
+                            on_outcome(outcome)
+            except (Cancelled, KeyboardInterrupt) as interruption:
+                # What is finished is still listed, and what is not is cleared away.
+                stop = interruption
+            warnings = self._list(catalogue, jobs, outcomes)
+        if stop is not None:
+            raise stop
+        return Cohort(self.folder, [outcomes[p] for p in paths], corrections.warnings + warnings)
+
+    def _plan(
+        self, catalogue: Catalogue, paths: list[Path], corrections: list[list[LabelRow]]
+    ) -> list[Job]:
+        options = dict(zip(paths, map(self._read_options, paths, corrections), strict=True))
+        settings = {path: own.settings for path, own in options.items()}
+        places = catalogue.identify(settings, self.workers, self.progress)
+        # Results may be written among the very folders that are analysed.
+        inputs = [p.name for p in map(on_disk, paths) if p.parent.resolve() == catalogue.folder]
+        names = catalogue.assign(paths, places, inputs, anonymous=self.outputs.anonymous_names)
+        catalogue.save()
+        return [
+            Job(
+                path,
+                catalogue.folder / name,
+                replace(self.analysis, read_options=options[path]),
+                self.outputs,
+                rows,
+                place.digest,
+                catalogue.summaries.get(name),
+            )
+            for path, name, place, rows in zip(paths, names, places, corrections, strict=True)
+        ]
+
+    def _read_options(self, path: Path, rows: Sequence[LabelRow]) -> ReadOptions:
+        """What a recording's rows say of it comes before what is said of all recordings."""
+        options = self.options_of(path)
+        said: dict[str, Any] = {
+            name: value
+            for name in ("pixel_size", "field", "stills")
+            for row in rows
+            if (value := getattr(row, name)) is not None
+        }
+        return replace(options, settings=replace(options.settings, **said)) if said else options
+
+    def _outcomes(self, jobs: list[Job]) -> Generator[Outcome]:
+        left = []
+        for job in jobs:
+            if outcome := without_opening(job):
+                yield outcome
+            else:
+                left.append(job)
+        n_settled = len(jobs) - len(left)
+
+        def progress(step: str, done: int, total: int | None) -> None:
+            counts = (n_settled + done, len(jobs)) if step == "Recordings" else (done, total)
+            self.progress(step, *counts)
+
+        spare_core = self.workers.runs_here(len(left)) and self.workers.jobs != 1
+        task = partial(run_job, spare_core=spare_core)
+        workers = self.workers if left else Workers(1)
+        for _, outcome in workers.run_with_progress(task, left, progress, self.folder, _crashed):
+            yield outcome
+
+    def _list(
+        self, catalogue: Catalogue, jobs: list[Job], outcomes: dict[Path, Outcome]
+    ) -> list[str]:
+        """Write the overview. The row of a job that was refused stays that of its results."""
+        errors: dict[str, str | None] = {}
+        for job in jobs:
+            outcome = outcomes.get(job.path)
+            if outcome and outcome.summary is not None:
+                catalogue.add(outcome.name, outcome.summary)
+                errors[outcome.name] = None
+            elif outcome and outcome.error and not outcome.skipped:
+                errors[outcome.name] = anonymised(outcome.error, job)
+        catalogue.save()
         # One file that cannot be read leaves nothing behind but its error.
-        if len(jobs) > 1 or ordered[0].error is None:
-            _write_overview(folder, ordered, outputs.report)
-    return ordered
-
-
-def _plan(
-    paths: Sequence[Path],
-    folder: Path,
-    analysis: Analysis,
-    outputs: Outputs,
-    labels: Sequence[Path],
-) -> list[Job]:
-    names = unique_names(paths)
-    if outputs.anonymous_names:
-        names = [f"recording-{number:04d}" for number in range(1, len(paths) + 1)]
-    return [
-        Job(path.absolute(), folder / name, analysis, outputs, rows)
-        for path, name, rows in zip(paths, names, read_corrections(labels, paths), strict=True)
-    ]
+        if catalogue.is_empty and len(errors) < 2:
+            return []
+        models = model_digests(self.analysis) if None in errors.values() else None
+        return write_overview(catalogue, errors, models, report=self.outputs.report)
 
 
 def _crashed(job: Job) -> Outcome:
-    return Outcome(job, error=f"{job.path}: its process died, perhaps for lack of memory.")
-
-
-def _check_overview(folder: Path) -> None:
-    for name, signature in _SIGNATURES.items():
-        if (folder / name).is_file() and signature not in (folder / name).read_bytes()[:1000]:
-            raise InputError(
-                f"{folder / name}: was not written by endosift. "
-                "Use --force to replace it, or name another folder."
-            )
-
-
-def _write_overview(folder: Path, outcomes: Sequence[Outcome], report: bool) -> None:
-    """List the outcomes and the folder's other results. A refused job's earlier ones stand."""
-    outcomes = [outcome for outcome in outcomes if not (outcome.error and outcome.skipped)]
-    errors = {
-        outcome.job.folder.name: anonymised(outcome.error, outcome.job)
-        for outcome in outcomes
-        if outcome.error is not None
-    }
-    summaries = {outcome.job.folder.name: outcome.summary for outcome in outcomes}
-    for path in sorted(folder.glob("[!.]*/summary.json")):
-        if path.parent.name not in summaries:
-            try:
-                summaries[path.parent.name] = read_summary(path.parent)
-            except InputError:
-                continue
-    rows = (_row(name, summary, errors.get(name)) for name, summary in summaries.items())
-    write_table(folder / "cohort.csv", COHORT_COLUMNS, rows)
-    if report or (folder / "index.html").exists():
-        _write_index(folder, summaries, errors)
-
-
-def _row(name: str, summary: dict[str, Any] | None, error: str | None) -> dict[str, Any]:
-    if summary is None:
-        return {"name": name, "status": "failed", "error": error}
-    figures: dict[str, Any] = summary | summary["counts"] | (summary["verdict"] or {})
-    return figures | {"name": name, "status": "ok", "warnings": " ".join(summary["warnings"])}
-
-
-def _write_index(
-    folder: Path, summaries: dict[str, dict[str, Any] | None], errors: dict[str, str]
-) -> None:
-    from endosift.report.index import IndexEntry, write_index
-
-    entries = []
-    for name, summary in summaries.items():
-        table, has_report = folder / name / "segments.csv", (folder / name / "report.html").exists()
-        segments = list(read_table(table)) if summary and table.exists() else []
-        entries.append(
-            IndexEntry(name, errors.get(name), summary, segments, bool(summary) and has_report)
-        )
-    with atomic_file(folder / "index.html", force=True) as page:
-        write_index(page, entries)
+    return job.failed(f"{job.path}: its process died, perhaps for lack of memory.")

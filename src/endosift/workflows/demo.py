@@ -8,14 +8,11 @@ from typing import Any
 
 from endosift.errors import InputError
 from endosift.io.atomic import atomic_file
-from endosift.models.loading import as_tissue_model
 from endosift.models.textures import TEXTURES
-from endosift.models.triage import TriageRecipe, builtin_triage
-from endosift.pipeline.recordings import Analysis
+from endosift.models.triage import TriageRecipe
 from endosift.pipeline.tasks import Progress, silent
 from endosift.simulate.cohort import simulate_cohort, simulate_recording
 from endosift.simulate.settings import PRESETS, Simulation
-from endosift.workflows.analyze import Outputs
 from endosift.workflows.cohort import analyze_cohort
 from endosift.workflows.train import Labels, train
 
@@ -40,13 +37,12 @@ def run_demo(folder: Path, progress: Progress = silent) -> Path:
     with atomic_file(recording, force=True) as partial:
         longer = replace(_COHORT, n_frames=240, tissues_per_patient=3)
         simulate_recording(partial, longer, patient=_COHORT.n_patients)
-    analysis = Analysis(as_tissue_model(model), builtin_triage())
     (outcome,) = analyze_cohort(
-        [recording], folder / "results", analysis, Outputs(force=True), progress=progress
-    )
+        recording, folder / "results", tissue_model=model, force=True, progress=progress
+    ).outcomes
     if outcome.error is not None:
         raise InputError(outcome.error)
-    return outcome.job.folder / "report.html"
+    return outcome.folder / "report.html"
 
 
 def run_paper_protocol(folder: Path, progress: Progress = silent) -> dict[str, Any]:

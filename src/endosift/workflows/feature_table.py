@@ -14,8 +14,9 @@ from endosift.features.local import LOCAL_DESCRIPTORS
 from endosift.geometry.view import View
 from endosift.io.addresses import on_disk
 from endosift.io.atomic import check_file, refuse_input
-from endosift.io.discovery import find_recordings, unique_names
+from endosift.io.discovery import find_recordings
 from endosift.io.labels import read_labels
+from endosift.io.names import unique_names
 from endosift.io.tables import write_table
 from endosift.models.scale import Geometry, Scale, needs_limits
 from endosift.models.textures import TextureSettings

@@ -75,7 +75,8 @@ def _reconstructed(
             values = bundle.sample(frame.pixels)
         except InputError as error:
             raise InputError(f"{raw.path}, frame {frame.index}: {error}") from error
-        yield replace(frame, pixels=_at_depth(bundle.reconstruct(values, size), frame.pixels))
+        pixels = _at_depth(bundle.reconstruct(values, size), frame.pixels)
+        yield replace(frame, pixels=pixels, file=None)
         progress("Reconstructing", done, raw.n_frames)
     for sentence in raw.warnings:
         logging.getLogger("endosift").warning(sentence)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from endosift._version import __version__
 from endosift.errors import InputError
 from endosift.geometry.view import View
-from endosift.io.tables import TableWriter, read_table, write_table
+from endosift.io.tables import TableWriter, write_table
 from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
 from endosift.pipeline.results import FrameResult, columns
 from endosift.pipeline.tally import SEGMENT_COLUMNS, Tally
@@ -156,7 +156,7 @@ def is_complete(folder: Path, summary: Mapping[str, Any], report: bool, full_fra
     """Whether every file that was asked for is still there, with a row for every frame."""
     names = ["segments.csv", *["report.html"] * report, *["frames"] * (report and full_frames)]
     try:
-        n_rows = sum(1 for _ in read_table(folder / "frames.csv"))
-    except InputError:
+        n_lines = (folder / "frames.csv").read_bytes().count(b"\n")
+    except OSError:
         return False
-    return n_rows >= summary["n_frames"] and all((folder / name).exists() for name in names)
+    return n_lines > summary["n_frames"] and all((folder / name).exists() for name in names)

@@ -106,9 +106,9 @@ def confusions(metrics: Metrics, level: str = "frames") -> list[Plot]:
 def mistakes_section(first: Metrics, mistakes: Mistakes) -> list[Section]:
     if not mistakes.pictures:
         return []
-    text = f"{first['title']} got {counted(mistakes.n_frames, 'frame')} wrong."
+    text = f"With {first['title']}, {mistakes.n_frames:,} of {counted(first['n'], 'frame')} went wrong."
     if mistakes.n_frames > len(mistakes.pictures):
-        text += f" These are its surest mistakes, taken in turn from each {first['group_by']}."
+        text += f" These are the surest mistakes, taken in turn from each {first['group_by']}."
     text += " Check their labels, and look for what the training frames lack."
     return [Section("Misclassified frames", text, pictures=mistakes.pictures)]
 
@@ -125,9 +125,9 @@ def learning_section(first: Metrics) -> list[Section]:
         unsure = f"These {unit}s are too few to show whether more would help."
         answer = "The curve has levelled off." if high < _SMALL_GAIN else unsure
     text = (
-        f"{first['title']} was trained again on fewer {unit}s, and tested on the same ones. From "
+        f"Here {first['title']} is trained on fewer {unit}s, and tested on the same ones. From "
         f"{earlier['n_patients']:g} to {last['n_patients']:g} training {unit}s, balanced accuracy "
-        f"changed by {gain} points. {answer}"
+        f"changes by {gain} points. {answer}"
     )
     draw = plots.learning_curve(points, 1 / sum(map(any, first["confusion"])), unit)
     plot = Plot("learning-curve", f"The learning curve, over {first['level']}.", draw)

@@ -129,7 +129,7 @@ def confusion(axes: "Axes", counts: Sequence[Sequence[int]], classes: Sequence[s
     numbers = [str(number + 1) for number in range(n)]
     rows = classes if fits else map("{}. {}".format, numbers, classes)
     axes.set_xticks(range(n), classes if fits else numbers)
-    axes.set_yticks(range(n), [_wrapped(name, longest, max(1, min(4, 18 // n))) for name in rows])
+    axes.set_yticks(range(n), [_wrapped(name, longest, max(1, min(4, 16 // n))) for name in rows])
     axes.set_position((left / _WIDTH, 0, 1 - (left + _RIGHT) / _WIDTH, 1))
     axes.invert_yaxis()
     axes.set(xlabel="Predicted", ylabel="Labelled")

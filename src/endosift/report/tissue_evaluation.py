@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain
 
 from endosift._types import Array
 from endosift._wording import counted
@@ -135,8 +134,8 @@ def _classes(metrics: Metrics, outcomes: Mapping[str, Outcomes], first: Metrics)
     ]
     by_frame = confusions(metrics) if first["n"] else []
     judged = {name: own for name, own in metrics.items() if own["recordings"]["n"]}
-    groups = [by_frame, confusions(judged, "recordings"), _curves(metrics, outcomes, first)]
-    return Section("Classes", "", tables, groups if len(metrics) > 1 else [list(chain(*groups))])
+    groups = [_curves(metrics, outcomes, first), by_frame, confusions(judged, "recordings")]
+    return Section("Classes", "", tables, groups)
 
 
 def _curves(metrics: Metrics, outcomes: Mapping[str, Outcomes], first: Metrics) -> list[Plot]:
@@ -180,8 +179,8 @@ def _wrong_verdicts(first: Metrics, verdicts: Sequence[Metrics]) -> list[Section
         "Probability",
         "Uncertain",
     ]
-    caption = f"{first['title']} got {len(wrong)} of {counted(len(own), 'verdict')} wrong"
-    caption += f"; these are the surest {len(rows)}" if len(rows) < len(wrong) else ""
+    caption = f"{len(wrong)} of the {counted(len(own), 'verdict')} of {first['title']}"
+    caption += f": the surest {len(rows)}" if len(rows) < len(wrong) else ""
     return [Section("Wrong verdicts", "", [Table(caption, header, rows, n_labels=4)])]
 
 

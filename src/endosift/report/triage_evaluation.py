@@ -46,7 +46,7 @@ def _results(metrics: Metrics, main: Metrics, outcomes: Mapping[str, Outcomes]) 
     roc = Plot("roc", "ROC curves for informative frames.", plots.roc(curves))
     kept = _statistics("Kept or rejected", metrics, first)
     tables = [_recalls(metrics, first), kept, *difference_table(metrics)]
-    return Section("Results", text, tables, [[*confusions(main), roc]])
+    return Section("Results", text, tables, [confusions(main), [roc]])
 
 
 def _patients(main: Metrics, first: Metrics) -> Section:

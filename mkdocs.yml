@@ -4,11 +4,24 @@ theme:
   name: readthedocs
   highlightjs: false
 markdown_extensions: [attr_list, mkdocs-click]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            heading_level: 3
+            members: false
+            show_root_heading: true
+            show_source: false
 validation:
   anchors: warn
   omitted_files: warn
 nav:
   - index.md
-  - Guides: [tutorial.md, report.md, labels.md, cohorts.md, raw-bundles.md, live.md]
+  - Guides: [tutorial.md, report.md, labels.md, cohorts.md, raw-bundles.md, live.md, api.md]
   - Methods: [frames.md, triage.md, tissue.md, papers.md, descriptors.md, evaluation.md, simulator.md]
-  - Reference: [cli.md, api.md, results.md, formats.md, benchmarks.md, limits.md]
+  - Reference: [cli.md, reference.md, results.md, formats.md, cache.md, benchmarks.md, limits.md]

@@ -1,11 +1,13 @@
 """The documentation's examples, run as a reader would run them."""
 
+import inspect
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import click
 import numpy as np
@@ -18,6 +20,16 @@ from endosift.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WHAT_EXAMPLES_GIVE = {
+    "api.md": "ready[-1].tissue == results[-1].tissue and len(table) == len(camera)"
+    " and accuracy > 0.7 and number == kept[-1] and pixels.shape == mask.shape",
+    "descriptors.md": "(texture.shape, vector.shape) == ((26,), (256,))"
+    " and codes.shape == (len(descriptors), 256)",
+    "formats.md": "last.index == len(camera) - 1",
+    "live.md": "last_results[-1].frame == len(camera) - 1",
+    "raw-bundles.md": "(image.shape, histogram.shape) == ((512, 512), (10,))",
+    "simulator.md": "truth.tissue in ('crypts', None)",
+}
 
 
 def blocks(page, language):
@@ -35,6 +47,8 @@ def desk(tmp_path_factory, cohort, tissue_model):
     folder = tmp_path_factory.mktemp("desk") / "files"
     succeed("simulate", "-o", folder, "--raw", "--patients", 1, "--frames", 4)
     shutil.copy(folder / "recordings" / "patient-01.tif", folder / "raw.tif")
+    shutil.copy(cohort / "tissue.csv", folder / "labels.csv")
+    shutil.copytree(cohort / "recordings", folder / "recordings", dirs_exist_ok=True)
     shutil.copy(tissue_model, folder / "tissue.model")
     with endosift.open(cohort / "recordings" / "patient-01.mpeg") as recording:
         write_mkt(folder / "clip.mkt", np.array([frame.pixels for frame in recording][::2]))
@@ -72,7 +86,41 @@ def test_python_examples_run(page, desk, monkeypatch):
     names = {"camera": camera, "image": camera[0][0], "mask": camera[0][0] > 0}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
-    assert len(names) > 4
+    assert eval(WHAT_EXAMPLES_GIVE[page.name], names)
+
+
+def reference():
+    """Each name on the reference page, and each member that it lists."""
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    for name, members in re.findall(r"^::: (\S+)(?:\n +options: {members: \[(.*)\]})?", text, re.M):
+        yield name
+        yield from (f"{name}.{member}" for member in members.split(", ") if member)
+
+
+def test_the_reference_lists_every_public_name():
+    packages = (endosift, endosift.features, endosift.coding)
+    public = {f"{package.__name__}.{name}" for package in packages for name in package.__all__}
+    assert public - set(reference()) == {
+        "endosift.__version__",
+        "endosift.coding",
+        "endosift.features",
+    }
+
+
+@pytest.mark.parametrize("name", list(reference()))
+def test_a_public_function_documents_its_parameters_and_result(name):
+    documented = resolve_name(name)
+    text = inspect.getdoc(documented)
+    assert text
+    if inspect.isfunction(documented) or inspect.ismethod(documented):
+        signature = inspect.signature(documented)
+        listed = re.search(r"^Parameters\n-+\n(.*?)(?=^\w+\n-+\n|\Z)", text, re.M | re.S)
+        entries = re.findall(r"^(\w[\w, ]*?)(?: :|$)", listed[1] if listed else "", re.M)
+        assert re.findall(r"\w+", " ".join(entries)) == [
+            p for p in signature.parameters if p != "self"
+        ]
+        returns = signature.return_annotation not in (None, "None")
+        assert returns == bool(re.search(r"^(Returns|Yields)\n-+", text, re.M))
 
 
 def test_the_demo_names_its_report_and_keeps_out_of_other_folders(tmp_path):
@@ -88,4 +136,5 @@ def test_the_site_builds(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "mkdocs", "build", "--strict", "-d", tmp_path], cwd=ROOT, check=True
     )
+    assert "Judge every frame" in (tmp_path / "reference" / "index.html").read_text("utf-8")
     assert "--tissue-model" in (tmp_path / "cli" / "index.html").read_text(encoding="utf-8")

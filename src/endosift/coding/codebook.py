@@ -110,6 +110,10 @@ def fit_codebook(
         Split in two again and again (a vocabulary tree), instead of flat k-means.
     seed : int
         The same seed gives the same words.
+
+    Returns
+    -------
+    Codebook
     """
     from endosift.coding.kmeans import flat_centres, tree_centres
 

@@ -39,7 +39,20 @@ POOLINGS = ("mean", "max")
 
 @dataclass(frozen=True)
 class CoderSettings:
-    """How descriptors are coded; `encode` describes the fields."""
+    """How descriptors are coded.
+
+    Parameters
+    ----------
+    method : {"lsc", "llc", "sc", "bow"}
+    k : int, optional
+        How many of the nearest words LLC (5 by default) and LSC (10) may use.
+    penalty : float
+        The weight of the penalty, lambda, in SC, LSC and full LLC.
+    sigma : float
+        A word's locality penalty is ``exp(distance / sigma)``.
+    solver : {"active-set", "admm"}
+        For SC and LSC.
+    """
 
     method: str = "lsc"
     k: int | None = None

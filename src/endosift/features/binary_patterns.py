@@ -67,7 +67,16 @@ def dense_lbp(image: Array, patch: int = 20, step: int = 10, mask: Mask | None =
     """Describe each patch by histograms of local binary patterns.
 
     A descriptor is the square root of the counts, for 8 points at radii of 1, 2 and 3
-    pixels. The arguments are those of `dense_sift`.
+    pixels.
+
+    Parameters
+    ----------
+    image : (height, width) array
+        Grey values of any depth.
+    patch, step : int
+        The side of a patch and the spacing of the grid, in pixels, from the top left corner.
+    mask : (height, width) bool array, optional
+        Patches that leave it are skipped, as flat patches are.
 
     Returns
     -------

@@ -15,7 +15,16 @@ def gabor(image: Array, patch: int = 20, step: int = 10, mask: Mask | None = Non
     """Describe each patch by the amplitudes of Gabor filters centred on its four quarters.
 
     The filters have 1.5, 3 and 6 cycles per patch in 6 orientations, and end at the edge of the
-    patch. The arguments are those of `dense_sift`.
+    patch.
+
+    Parameters
+    ----------
+    image : (height, width) array
+        Grey values of any depth.
+    patch, step : int
+        The side of a patch and the spacing of the grid, in pixels, from the top left corner.
+    mask : (height, width) bool array, optional
+        Patches that leave it are skipped, as flat patches are.
 
     Returns
     -------

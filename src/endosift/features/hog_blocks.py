@@ -9,7 +9,14 @@ _LAYOUT = Layout((1.0, 1.0), signed=False, blended=False)
 def hog(image: Array, patch: int = 20, step: int = 10, mask: Mask | None = None) -> Array:
     """Describe each patch as one HOG block: 2x2 cells of 8 orientations over half a turn.
 
-    The arguments are those of `dense_sift`.
+    Parameters
+    ----------
+    image : (height, width) array
+        Grey values of any depth.
+    patch, step : int
+        The side of a patch and the spacing of the grid, in pixels, from the top left corner.
+    mask : (height, width) bool array, optional
+        Patches that leave it are skipped, as flat patches are.
 
     Returns
     -------

@@ -95,6 +95,10 @@ class Bundle:
         centres : (n, 2) array, optional
             Known centres, at which to measure the gains instead of searching.
 
+        Returns
+        -------
+        Bundle
+
         Raises
         ------
         InputError
@@ -117,7 +121,18 @@ class Bundle:
 
     @classmethod
     def from_csv(cls, path: str | Path) -> Bundle:
-        """Take the centres from the columns `x` and `y` of a CSV file or a workbook."""
+        """Take the centres from the columns `x` and `y` of a table.
+
+        Parameters
+        ----------
+        path : path
+            A CSV file or a workbook, in pixels of the raw frame.
+
+        Returns
+        -------
+        Bundle
+            It samples bilinearly, and corrects neither gain nor background.
+        """
         from endosift.geometry.centres import read_centres
 
         centres = read_centres(Path(path))
@@ -128,7 +143,16 @@ class Bundle:
 
     @classmethod
     def load(cls, path: str | Path) -> Bundle:
-        """Read a file that `save` wrote."""
+        """Read a file that `save` wrote.
+
+        Parameters
+        ----------
+        path : path
+
+        Returns
+        -------
+        Bundle
+        """
         container = load_container(path, "bundle")
         centres = container.array("centres", np.float64, (None, 2))
         response = None
@@ -142,7 +166,14 @@ class Bundle:
             raise container.invalid("its cores are not distinct places in its frame") from error
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
-        """Write the centres and corrections; an existing file is replaced only with `force`."""
+        """Write the centres and corrections.
+
+        Parameters
+        ----------
+        path : path
+        force : bool
+            Replace a file that is already there.
+        """
         meta, arrays = {}, {"centres": self.centres}
         if response := self.response:
             meta["camera"] = _Camera(response.shape, response.window, response.level)
@@ -223,7 +254,17 @@ class Bundle:
         return self.grid(size).interpolate(read_only(values))
 
     def mask(self, size: int = 512) -> Mask:
-        """Mark the pixels of a reconstruction that lie inside the bundle."""
+        """Mark the pixels of a reconstruction that lie inside the bundle.
+
+        Parameters
+        ----------
+        size : int
+            The side of the reconstruction, in pixels.
+
+        Returns
+        -------
+        (size, size) bool array
+        """
         return self.grid(size).mask
 
     def grid(self, size: int = 512) -> Grid:

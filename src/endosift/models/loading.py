@@ -18,6 +18,14 @@ if TYPE_CHECKING:
 def load_model(path: str | PathLike[str]) -> TissueModel | TriageModel:
     """Read a triage or tissue model. The file holds only JSON and arrays, so no code is run.
 
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    TissueModel or TriageModel
+
     Raises
     ------
     InputError

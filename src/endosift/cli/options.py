@@ -20,8 +20,10 @@ _Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path)
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+# Spelt out here, since the module that defines them imports NumPy.
+_METHODS = ("default", "deep", "bow", "sc", "llc", "lsc", "silbp", "lbp", "glcm")
 _FURTHER_VALUES: dict[str, Callable[[str], bool]] = {
-    "--method": lambda word: word.isalpha() and not Path(word).exists(),
+    "--method": lambda word: word.lower() in _METHODS,
     "--labels": lambda word: word.lower().endswith(_TABLE_SUFFIXES),
     "--scores": lambda word: word.lower().endswith(_TABLE_SUFFIXES),
 }

@@ -5,12 +5,19 @@
 `intervals` is simulated. `signatures` needs ENDOSIFT_DATA.
 """
 
+import csv
+import os
 import sys
+from pathlib import Path
 
+import cv2
 import numpy as np
 
+import endosift
 from endosift.training.metrics import Outcomes, balanced_accuracy, paired_difference
+from endosift.training.signatures import MOST_BITS_APART, bits_apart, signature
 
+N_COPIES = 200
 N_COHORTS = 400
 # How each kind of cohort draws the share of a patient's frames that is right, and its mean.
 PATIENTS = {
@@ -51,7 +58,60 @@ def intervals():
         print("| " + " | ".join([name, *(coverage(draw, truth, n) for n in sizes)]) + " |")
 
 
+def crop(image, top, bottom, left, right):
+    height, width = image.shape
+    return image[int(top * height) : int(bottom * height), int(left * width) : int(right * width)]
+
+
+def halved(image):
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+# Each copy is masked and stretched, changed so, and saved as a JPEG of that quality.
+COPIES = {
+    "Masked": (lambda image: image, 90),
+    "Strongly compressed": (lambda image: image, 30),
+    "Half the size": (halved, 75),
+    "Inscribed square": (lambda image: crop(image, 0.16, 0.84, 0.16, 0.84), 75),
+    "Cropped off centre": (lambda image: crop(image, 0.2, 1, 0, 0.85), 75),
+}
+
+
+def real_sets(folder):
+    """For each set, the patient and the view of each distinct frame."""
+    sets = {}
+    for name in ("oesophagus", "histology"):
+        with (folder / name / "labels.csv").open(encoding="utf-8") as file:
+            rows = list(csv.DictReader(file))
+        sets[name] = [(r["patient"], v) for r in rows for v in views(folder / name / r["path"])]
+    return sets | {"colon": [("colon", view) for view in views(folder / "colon" / "colon.mpeg")]}
+
+
+def views(source):
+    return [frame.view for frame in endosift.frames(source, triage_model=None)]
+
+
+def is_missed(view, change, quality):
+    content = cv2.imencode(".jpg", change(view.stretched), (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
+    copies = views(cv2.imdecode(content, cv2.IMREAD_GRAYSCALE))
+    return all(bits_apart(copy, signature(view)[None]) > MOST_BITS_APART for copy in copies)
+
+
+def signatures():
+    sets = real_sets(Path(os.environ["ENDOSIFT_DATA"]))
+    patients = np.array([patient for own in sets.values() for patient, _ in own])
+    known = np.array([signature(view) for own in sets.values() for _, view in own])
+    heading("Set", *(f"Missed: {name}" for name in COPIES), "False alarms", "Nearest stranger")
+    for name, own in sets.items():
+        chosen = [own[n][1] for n in np.random.default_rng(1).permutation(len(own))[:N_COPIES]]
+        missed = [sum(is_missed(view, *copy) for view in chosen) for copy in COPIES.values()]
+        apart = np.array([bits_apart(view, known[patients != patient]) for patient, view in own])
+        alarms = f"{(apart <= MOST_BITS_APART).sum()} of {len(own)}"
+        cells = [name, *(f"{n} of {len(chosen)}" for n in missed), alarms, f"{apart.min()} bits"]
+        print("| " + " | ".join(cells) + " |")
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (intervals,)}
+    checks = {check.__name__: check for check in (intervals, signatures)}
     for name in sys.argv[1:] or checks:
         checks[name]()

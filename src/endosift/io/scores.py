@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -39,6 +39,10 @@ class Score(NamedTuple):
     predicted: int
     probabilities: Array
 
+    def agrees_with(self, other: "Score") -> bool:
+        are_close = np.allclose(self.probabilities, other.probabilities, equal_nan=True)
+        return are_close and self.predicted == other.predicted
+
 
 @dataclass
 class ScoreTable:
@@ -61,9 +65,7 @@ class ScoreTable:
         first = row.first_frame or 0
         for frame in [None] if row.last_frame is None else range(first, row.last_frame + 1):
             other = self._by_path[row.path].setdefault(frame, score)
-            if other.predicted != score.predicted or not np.allclose(
-                other.probabilities, score.probabilities, equal_nan=True
-            ):
+            if other is not score and not other.agrees_with(score):
                 yield (
                     f"{row.origin}: answers otherwise than {other.row.origin} for the same frames "
                     f"of {row.path.name}; a table holds one classifier, and a film needs `frame`."
@@ -235,18 +237,16 @@ def _of_labelled(
     problems: list[str],
 ) -> list[Score]:
     """The scores of labelled recordings, with those recordings' own paths and frames."""
-    finder, length_of = _Finder(labels, opener), cache(lambda path: rough_length(path, opener))
+    finder = _Finder(labels, opener)
     found, strangers = [], []
     for score, row in zip(scores, locate_files([each.row for each in scores]), strict=True):
-        if (own := finder.find(row)) is None:
-            strangers.append(row)
-            continue
-        # The frame number beside a still says where it was taken from.
-        if own.first_frame and length_of(own.path) == 1:
-            own = replace(own, first_frame=None, last_frame=None)
-        elif own.last_frame and own.last_frame >= (length_of(own.path) or np.inf):
-            problems += finder.beyond_the_end(own)
-        found.append(score._replace(row=own))
+        try:
+            if own := finder.find(row):
+                found.append(score._replace(row=own))
+            else:
+                strangers.append(row)
+        except ValueError as error:
+            problems.append(f"{row.origin}: {error}.")
     if strangers:
         table.warnings.append(
             f"{table.name}: {counted(len(strangers), 'row')} of recordings without labels not "
@@ -265,21 +265,29 @@ class _Finder:
         for written, path in {(row.written, row.path) for row in labels}:
             self._by_spelling[_spelling(written)].add(path.resolve())
         self._images, self._count = cache(self._images_of), cache(self._count_of)
+        self._length = cache(partial(rough_length, opener=opener))
 
     def find(self, row: LabelRow) -> LabelRow | None:
         spelling = _spelling(row.written)
         if path := self._recording(row.path, spelling):
-            return replace(row, path=path)
+            return self._within(replace(row, path=path))
         above, _, image = spelling.rpartition("/")
         if (folder := self._recording(row.path.parent, above)) and image in self._images(folder):
             frame = self._images(folder)[image]
             return replace(row, path=folder, first_frame=frame, last_frame=frame)
         return None
 
-    def beyond_the_end(self, row: LabelRow) -> list[str]:
-        last = self._count(row.path) - 1
-        problem = f"{row.origin}: {row.path.name} has frames 0 to {last}, and no {row.last_frame}."
-        return [problem] if (row.last_frame or 0) > last else []
+    def _within(self, row: LabelRow) -> LabelRow:
+        """The row with a closed range of its recording's frames, or with none for all of them."""
+        # The frame number beside a still says where it was taken from.
+        if row.covers_recording or self._length(row.path) == 1:
+            return replace(row, first_frame=None, last_frame=None)
+        if row.last_frame is not None and row.last_frame < (self._length(row.path) or 0):
+            return row
+        last, furthest = self._count(row.path) - 1, row.last_frame or row.first_frame or 0
+        if furthest > last:
+            raise ValueError(f"{row.path.name} has frames 0 to {last}, and no {furthest}")
+        return replace(row, last_frame=last if row.last_frame is None else row.last_frame)
 
     def _recording(self, path: Path, spelling: str) -> Path | None:
         if (path := path.resolve()) in self._paths:

@@ -93,7 +93,10 @@ def views(source):
 
 def is_missed(view, change, quality):
     content = cv2.imencode(".jpg", change(view.stretched), (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
-    copies = views(cv2.imdecode(content, cv2.IMREAD_GRAYSCALE))
+    try:
+        copies = views(cv2.imdecode(content, cv2.IMREAD_GRAYSCALE))
+    except endosift.InputError:  # No field was found in the copy.
+        return True
     return all(bits_apart(copy, signature(view)[None]) > MOST_BITS_APART for copy in copies)
 
 

@@ -106,7 +106,8 @@ def confusions(metrics: Metrics, level: str = "frames") -> list[Plot]:
 def mistakes_section(first: Metrics, mistakes: Mistakes) -> list[Section]:
     if not mistakes.pictures:
         return []
-    text = f"With {first['title']}, {mistakes.n_frames:,} of {counted(first['n'], 'frame')} went wrong."
+    tested = counted(first["n"], "frame")
+    text = f"With {first['title']}, {mistakes.n_frames:,} of {tested} went wrong."
     if mistakes.n_frames > len(mistakes.pictures):
         text += f" These are the surest mistakes, taken in turn from each {first['group_by']}."
     text += " Check their labels, and look for what the training frames lack."

@@ -1,8 +1,8 @@
 """What the columns of a label table mean, by their headings."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from endosift.errors import InputError
@@ -43,7 +43,11 @@ _SYNONYMS = {
         f"(label|class){_NUMBER}|tissue(type)?|diagnosis|category|annotation|histology|pathology",
         "quality",
     ),
-    "patient": (f"(patient|pat|pt)s?{_NUMBER}?|pid", f"(subject|participant|animal){_NUMBER}?"),
+    "patient": (
+        "(patient|pat|pt)s?(id|no|nr|num|number|code)?|pid",
+        f"(subject|participant|animal){_NUMBER}?",
+        "patientname",
+    ),
     "fold": (f"(cv|k)?fold{_NUMBER}?",),
     "annotator": (f"(annotator|rater|reader|observer){_NUMBER}?",),
     "pixel_size": (f"pixel(size|spacing)(in)?{_MICRON}(px|pixel)?|{_MICRON}(per)?(px|pixel)",),
@@ -53,7 +57,12 @@ _SYNONYMS = {
 }
 _STARTS = "first|start|starting|from|begin|beginning|onset"
 _ENDS = "last|end|ending|to|stop|until|finish|offset"
-_UNITS = {"ms": "ms|msec|milliseconds", "min": "mins?|minutes", "s": "s|secs?|seconds?|h*m+s+"}
+_UNITS = {
+    "ms": "ms|msec|milliseconds",
+    "min": "mins?|minutes",
+    "s": "s|secs?|seconds?",
+    "clock": "h*m+s+|minsec",
+}
 _RANGE_HEADING = re.compile(
     rf"(?P<before>{_STARTS}|{_ENDS})?"
     rf"(?:(?P<frame>frames?{_NUMBER}?s?|(?<=.)(?:index|idx))|(?P<time>time(?:s|stamp|code)?|t))?"
@@ -69,7 +78,7 @@ Cells = dict[str, str]
 class RangeColumn:
     """A column of starts, of ends, or of whole ranges ("10-20") and single frames.
 
-    `unit` is "frame", "s", "ms" or "min"; it is None where only the cells can say.
+    `unit` is "frame", "s", "ms", "min" or "clock"; it is None where only the cells can say.
     """
 
     position: int
@@ -93,7 +102,7 @@ class Columns:
         self.header, self._table = list(header), table
         self._headings = [heading(cell) for cell in header]
         self.positions = column_positions(header, table)
-        self.ranges = self._range_columns()
+        self.ranges: list[RangeColumn] = []
 
     @property
     def unused(self) -> list[int]:
@@ -103,27 +112,29 @@ class Columns:
 
     def check_spelling(self) -> None:
         """Refuse a heading that nearly names a column which the table lacks."""
-        lacking = {heading(column): column for column in HEADINGS if column not in self.positions}
+        absent = {"patient", "fold", "annotator", "pixel_size"} - self.positions.keys()
+        lacking = {heading(column): column for column in absent}
         for position in self.unused:
             for near in get_close_matches(self._headings[position], lacking, 1, cutoff=0.85):
                 if near == "pixelsize" or not self._headings[position].startswith(near):
                     raise self.misunderstood([position], f"may mean '{lacking[near]}'", "so")
 
-    def settle(self, rows: Sequence[Sequence[str]]) -> None:
+    def settle(self, rows: Sequence[Sequence[str]], are_stills: Callable[[], bool]) -> None:
         """Decide from the cells what the vaguer headings mean: `field`, `start`, `frames`."""
         for name, parse in (("field", parse_field), ("stills", parse_flag)):
             at = self.positions.get(name)
             if at is not None and any(parse(r[at]) is None and not is_blank(r[at]) for r in rows):
                 del self.positions[name]
-        cells = {c: [fold_text(row[c.position]) for row in rows] for c in self.ranges}
-        ends = (end for c in cells if not c.unit for text in cells[c] for end in _ends(text))
-        unit = "clock" if any(parse_time(end) is not None for end in ends) else "frame"
-        for column, texts in cells.items():
-            if column.is_plural and any(texts) and not any(map(_SPAN.fullmatch, texts)):
-                raise self.misunderstood(
-                    [column.position], "may be a frame or a count of frames", "frame or n_frames"
-                )
-        self.ranges = [RangeColumn(c.position, c.side, c.unit or unit) for c in self.ranges]
+        if self.positions.get("first_frame", -1) == self.positions.get("last_frame"):
+            del self.positions["first_frame"]
+            found = [RangeColumn(self.positions.pop("last_frame"), "both", "frame")]
+        else:
+            # `from` may hold a hospital, and `first` a name.
+            named = filter(None, (_range_column(self._headings[n], n) for n in self.unused))
+            found = [c for c in named if any(re.search(r"\d", row[c.position]) for row in rows)]
+        # The frame number beside a still says where it was taken from, and is no range.
+        if found and not are_stills():
+            self.ranges = self._with_units(self._chosen(found), rows)
 
     def read(self, row: Sequence[str]) -> Iterator[Cells]:
         """Yield a row's cells under their standard names, once for each range that it lists."""
@@ -139,7 +150,7 @@ class Columns:
 
     def misunderstood(self, positions: Sequence[int], doubt: str, names: str) -> InputError:
         """Return the error for columns that could change the result if they were left out."""
-        columns = " and ".join(map(self.name, positions))
+        columns = " with ".join(map(self.name, positions))
         return InputError(
             f"{self._table}: column {columns} {doubt}. Name it {names}. To have it left out, "
             "begin its heading with 'note'."
@@ -150,14 +161,21 @@ class Columns:
         text = self.header[position].strip()
         return repr(text[:40]) if text else str(position + 1)
 
-    def _range_columns(self) -> list[RangeColumn]:
-        if self.positions.get("first_frame", -1) == self.positions.get("last_frame"):
-            del self.positions["first_frame"]
-            return [RangeColumn(self.positions.pop("last_frame"), "both", "frame")]
-        found = filter(None, map(_range_column, self._headings, range(len(self.header))))
+    def _with_units(
+        self, columns: list[RangeColumn], rows: Sequence[Sequence[str]]
+    ) -> list[RangeColumn]:
+        cells = {c: [fold_text(row[c.position]) for row in rows] for c in columns}
+        for column, texts in cells.items():
+            if column.is_plural and not any(map(_SPAN.fullmatch, texts)):
+                doubt = "may be a frame or a count of frames"
+                raise self.misunderstood([column.position], doubt, "frame or n_frames")
+        ends = (end for c in cells if not c.unit for text in cells[c] for end in _ends(text))
+        unit = "clock" if any(parse_time(end) is not None for end in ends) else "frame"
+        return [replace(column, unit=column.unit or unit) for column in columns]
+
+    def _chosen(self, columns: list[RangeColumn]) -> list[RangeColumn]:
         known = {"start": "first_frame", "end": "last_frame"}
         taken = {side for side, column in known.items() if column in self.positions}
-        columns = [c for c in found if c.position not in self.positions.values()]
         # Beside a column of frames, times only fill its gaps; other columns say nothing new.
         sided = [c for c in columns if c.side != "both" and (c.side not in taken or _is_time(c))]
         whole = [c for c in columns if c.side == "both"]
@@ -198,12 +216,6 @@ def column_positions(header: Sequence[str], table: str) -> dict[str, int]:
     if names and "path" in headings:
         positions |= {"file": names[0]}
     return positions
-
-
-def range_ends(text: str) -> list[float] | None:
-    """Return the numbers in folded text that could be a frame, a time or a range of either."""
-    numbers = [parse_time(end) or parse_number(end.replace(":", "")) for end in _ends(text)]
-    return None if None in numbers else [number for number in numbers if number is not None]
 
 
 def _matches(headings: list[str], column: str) -> list[int]:

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 
 from endosift.io.hints import positive
@@ -37,6 +38,8 @@ _DURATION = re.compile(
     rf"(?:({_DECIMAL}) ?m(?:in|ins|inutes?)?\b ?|({_DECIMAL})m(?=\d))?"
     rf"(?:({_DECIMAL}) ?(ms|s|secs?|seconds?))?"
 )
+# A long table repeats a few cells over and over.
+_CELLS_REMEMBERED = 1024
 _OPEN_ENDS = {"all", "whole", "start", "first", "end", "last"}
 
 
@@ -95,6 +98,7 @@ class LabelRow:
         return self.start_time is not None or self.end_time is not None
 
 
+@lru_cache(_CELLS_REMEMBERED)
 def fold_text(text: str) -> str:
     """Return text case-folded, with single spaces and no invisible characters."""
     if not text.isascii():
@@ -107,6 +111,7 @@ def is_blank(text: str) -> bool:
     return fold_text(text) in _BLANKS
 
 
+@lru_cache(_CELLS_REMEMBERED)
 def parse_name(text: str) -> str | None:
     """Return a patient, fold or annotator in its one spelling; None for a blank."""
     name = fold_text(text).rstrip(". ")
@@ -210,7 +215,12 @@ def _full_path(path: str, folder: Path, digest: str | None) -> Path:
     """A report's table gives the recording's bare name, and for a still, the image below it."""
     name, _, image = path.partition("/")
     analysed = recall(name, digest) if digest else None
-    return Path(os.path.normpath(analysed / image if analysed else folder / path))
+    return _joined(analysed, image) if analysed else _joined(folder, path)
+
+
+@lru_cache(_CELLS_REMEMBERED)
+def _joined(folder: Path, path: str) -> Path:
+    return Path(os.path.normpath(folder / path))
 
 
 def _position(

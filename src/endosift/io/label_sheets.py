@@ -3,13 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from itertools import combinations, pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from endosift._wording import counted
-from endosift.io.label_columns import Cells, Columns, heading, range_ends
+from endosift.errors import InputError
+from endosift.io.label_columns import Cells, Columns, heading
 from endosift.io.label_paths import relocate_files
 from endosift.io.label_row import (
     LabelRow,
@@ -21,18 +22,25 @@ from endosift.io.label_row import (
 )
 from endosift.io.sheets import Sheet
 
-# Headings of numbers that say nothing about which frames a row labels.
+_HINTS_AT_RANGE = re.compile(
+    "frame|time|start|stop|begin|end$|^end|from|until|first|last|sec$|^pos|slice|page|range|index"
+)
+# Headings of numbers that say nothing about which frames a row labels, and of those that probably
+# do not: `lesion` is one, but `lesion_start` is not.
 _HARMLESS = re.compile(
-    r"^(note|comment|remark|age|n(um|umber)?(of)?frames|total|width|height|fps|framerate|fold)|"
-    "year|month|day|visit|date|weight|bmi|sex|gender|size|count|score|confidence|certainty|"
-    "probability|grade|biopsy|lesion|site|probe|patient|subject|class|label|quality|[cm]m$"
+    "^(note|comment|remark|n(um|umber)?(of)?frames|total)|(count|rate|date)$|^date|year"
+)
+_CLINICAL = re.compile(
+    "^(age|width|height|fps|fold)|month|day|visit|weight|bmi|sex|gender|size|score|confidence|"
+    "certainty|probability|grade|biopsy|lesion|site|probe|patient|subject|class|label|quality|[cm]m$"
 )
 _ROW_NUMBERS = re.compile(r"unnamed0|x|n|no|nr|id|row|index|number|case|\w+id")
-_HINTS_AT_RANGE = re.compile(
-    "frame|time|start|stop|begin|end$|^end|from|until|first|last|sec|pos|slice|page|range|index"
-)
 _LENGTHS = re.compile("duration|length")
-_MOST_COLUMNS_COMPARED = 50
+_SELECTS_ROWS = re.compile("(in|ex)cluded?|use|keep|skip|ignored?|deleted?|removed?|valid")
+_NUMBER = re.compile(r"\d{1,30}(?:\.\d+)?")
+_ONLY_NUMBERS = re.compile(r"(?:[\d\W]|\b(?:frames?|f|to|and)(?![a-z])|(?<![a-z])m?s\b)+")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d\d")
+_MOST_COLUMNS_SHOWN = 50
 
 Numbers = list[list[float]]
 
@@ -56,13 +64,10 @@ def sheet_rows(
     Paths are relative to `folder`. `length_of` gives a recording's number of frames, if known.
     """
     columns = Columns(sheet.header, name)
-    columns.check_spelling()
     table, unreadable = _by_origin(sheet, columns, name, warnings)
     paths = (folder / parse_path(row[columns.positions["path"]]) for row in table.values())
-    # The frame number beside a still says where it was taken from, and is no range.
-    if columns.ranges and all(length_of(path) == 1 for path in paths):
-        columns.ranges = []
-    columns.settle(list(table.values()))
+    columns.settle(list(table.values()), lambda: all(length_of(path) == 1 for path in paths))
+    columns.check_spelling()
     rows = []
     for origin, row in table.items():
         for cells in columns.read(row):
@@ -72,10 +77,10 @@ def sheet_rows(
                 unreadable.append(Unreadable(parse_label(cells["label"]), f"{origin}: {error}."))
     rows = relocate_files(rows, folder, warnings)
     open_ended = [(row, table[row.origin]) for row in rows if _is_open_ended(row)]
-    _refuse_hidden_ranges(columns, open_ended, length_of)
-    if unused := [n for n in columns.unused if any(row[n].strip() for row in table.values())]:
-        names = ", ".join(map(columns.name, unused[:_MOST_COLUMNS_COMPARED]))
-        warnings.append(f"{name}: {counted(len(unused), 'column')} not used: {names}.")
+    unused = [n for n in columns.unused if any(row[n].strip() for row in table.values())]
+    _refuse_hidden_ranges(columns, unused, open_ended, length_of)
+    _refuse_selection(columns, unused, name)
+    warnings += _column_warnings(columns, unused, name)
     return [*rows, *unreadable]
 
 
@@ -119,31 +124,47 @@ def _is_open_ended(row: LabelRow) -> bool:
     return (None, None) in ends
 
 
+def _column_warnings(columns: Columns, unused: list[int], table: str) -> Iterator[str]:
+    if unused:
+        names = ", ".join(map(columns.name, unused[:_MOST_COLUMNS_SHOWN]))
+        yield f"{table}: {counted(len(unused), 'column')} not used: {names}."
+    for column in columns.ranges:
+        if column.side == "both" and column.unit != "frame":
+            name = columns.name(column.position)
+            yield f"{table}: column {name} is read as times within each recording, not of day."
+
+
+def _refuse_selection(columns: Columns, unused: list[int], table: str) -> None:
+    for position in unused:
+        if _SELECTS_ROWS.fullmatch(heading(columns.header[position])):
+            raise InputError(
+                f"{table}: column {columns.name(position)} seems to choose rows, but is not read. "
+                "Label the rows to leave out 'unsure', and begin its heading with 'note'."
+            )
+
+
 def _refuse_hidden_ranges(
     columns: Columns,
+    unused: list[int],
     rows: Sequence[tuple[LabelRow, list[str]]],
     length_of: Callable[[Path], int | None],
 ) -> None:
     """Stop at a column that is left out, but could say which frames these rows label."""
-    suspects = [n for n in columns.unused if not _HARMLESS.search(heading(columns.header[n]))]
-    suspects = [n for n in suspects if any(range_ends(fold_text(row[n])) for _, row in rows)]
+    names = {n: name for n in unused if _is_suspect(name := heading(columns.header[n]))}
+    suspects = [n for n in names if any(_numbers([row[n] for _, row in rows], names[n]))]
     rows = [(parsed, row) for parsed, row in rows if suspects and length_of(parsed.path) != 1]
     parsed = [each for each, _ in rows]
-    found = {n: _numbers([row[n] for _, row in rows]) for n in suspects[:_MOST_COLUMNS_COMPARED]}
+    found = {n: _numbers([row[n] for _, row in rows], names[n]) for n in suspects}
     numbers = {n: values for n, values in found.items() if any(values)}
-    named = {n for n in numbers if not _numbers_rows(heading(columns.header[n]), n)}
+    named = [n for n in numbers if not _numbers_rows(names[n], n, numbers[n])]
     hidden = [
         [first, last]
-        for first, last in combinations(sorted(named), 2)
-        if all(a <= b for a, b in zip(numbers[first], numbers[last], strict=True) if b)
+        for first, last in pairwise(named)
+        if last == first + 1
+        and all(a <= b for a, b in zip(numbers[first], numbers[last], strict=True) if b)
     ]
     hidden += [[n] for n in numbers if _varies_within_recordings(numbers[n], parsed)]
-    hidden += [
-        [n]
-        for n in sorted(named)
-        if any(":" in row[n] for _, row in rows)
-        or _could_be_range(heading(columns.header[n]), numbers[n], parsed, length_of)
-    ]
+    hidden += [[n] for n in named if _could_be_range(names[n], numbers[n], parsed, length_of)]
     if hidden:
         raise columns.misunderstood(
             hidden[0],
@@ -153,16 +174,29 @@ def _refuse_hidden_ranges(
         )
 
 
-def _numbers_rows(name: str, position: int) -> bool:
-    """pandas and R write their index first, without a heading."""
-    return bool(_ROW_NUMBERS.fullmatch(name)) or (position, name) == (0, "")
+def _is_suspect(name: str) -> bool:
+    is_clinical = _CLINICAL.search(name) and not _HINTS_AT_RANGE.search(name)
+    return not (is_clinical or _HARMLESS.search(name))
 
 
-def _numbers(cells: list[str]) -> Numbers:
-    """The numbers in each cell; none at all for a column that is mostly text."""
-    numbers = [range_ends(fold_text(cell)) or [] for cell in cells]
+def _numbers_rows(name: str, position: int, numbers: Numbers) -> bool:
+    """Whether a column only counts the rows. pandas and R write theirs first, with no heading."""
+    counts = len(numbers) > 2 and numbers == [[n + 1] for n in range(len(numbers))]
+    is_plain_count = counts and not _HINTS_AT_RANGE.search(name)
+    return is_plain_count or bool(_ROW_NUMBERS.fullmatch(name)) or (position, name) == (0, "")
+
+
+def _numbers(cells: list[str], name: str) -> Numbers:
+    """The numbers in each cell, a clock time as its parts; none if the column is mostly text."""
+    allows_words = _HINTS_AT_RANGE.search(name)
+    numbers = [
+        [float(part) for part in _NUMBER.findall(text)]
+        if (allows_words or _ONLY_NUMBERS.fullmatch(text)) and not _DATE.search(text)
+        else []
+        for text in map(fold_text, cells)
+    ]
     n_filled = sum(not is_blank(cell) for cell in cells)
-    return numbers if 2 * sum(map(bool, numbers)) >= n_filled else []
+    return numbers if 2 * sum(map(bool, numbers)) >= n_filled else [[] for _ in cells]
 
 
 def _varies_within_recordings(numbers: Numbers, rows: Sequence[LabelRow]) -> bool:
@@ -180,8 +214,9 @@ def _could_be_range(
 ) -> bool:
     filled = [(values, row) for values, row in zip(numbers, rows, strict=True) if values]
     has_one_end = any(r.first_frame or r.last_frame or r.is_timed for _, r in filled)
-    if has_one_end or _HINTS_AT_RANGE.search(name) or any(len(v) > 1 for v, _ in filled):
+    if has_one_end or _HINTS_AT_RANGE.search(name):
         return True
+    are_spans = any(len(values) > 1 for values, _ in filled)
     rises = all(earlier < later for (earlier, _), (later, _) in pairwise(filled))
     fits = (values[0] <= (length_of(row.path) or values[0]) for values, row in filled)
-    return rises and not _LENGTHS.search(name) and all(fits)
+    return (are_spans or rises) and not _LENGTHS.search(name) and all(fits)

@@ -135,11 +135,6 @@ class _ScoreSheet:
         headings = map(heading, sheet.header)
         self._answers = [n for n, text in enumerate(headings) if _ANSWER.fullmatch(text)][-1:]
         self._probabilities = self._probability_columns()
-        used = {*self._answers, *self._probabilities.values()}
-        unused = [n for n in self._columns.unused if n not in used]
-        if unused := [n for n in unused if heading(sheet.header[n]) not in {"", *_WRITTEN_BY_US}]:
-            names = ", ".join(map(self._columns.name, unused[:20]))
-            warnings.append(f"{name}: {counted(len(unused), 'column')} not used: {names}.")
 
     def read(self, folder: Path, problems: list[str]) -> Iterator[Score]:
         """Yield the rows that have an answer; `problems` gains those that cannot be read."""
@@ -151,13 +146,22 @@ class _ScoreSheet:
             for n, row in rows.items()
             if row != header and any(not is_blank(row[at]) for at in answered)
         }
-        self._columns.settle(list(rows.values()))
+        self._columns.settle(list(rows.values()), are_stills=lambda: False)
+        self._warn_of_unused(answered)
         for number, row in rows.items():
             origin = f"{self._name} row {number}"
             try:
                 yield from self._scores(row, folder, origin)
             except ValueError as error:
                 problems.append(f"{origin}: {error}.")
+
+    def _warn_of_unused(self, used: Sequence[int]) -> None:
+        header, unused = self._sheet.header, [n for n in self._columns.unused if n not in used]
+        if unused := [n for n in unused if heading(header[n]) not in {"", *_WRITTEN_BY_US}]:
+            names = ", ".join(map(self._columns.name, unused[:20]))
+            self._warnings.append(
+                f"{self._name}: {counted(len(unused), 'column')} not used: {names}."
+            )
 
     def _scores(self, row: list[str], folder: Path, origin: str) -> Iterator[Score]:
         if any(cell.strip() for cell in row[len(self._sheet.header) :]):

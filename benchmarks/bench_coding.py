@@ -80,7 +80,7 @@ def _lsc_model():
             image = gaussian_filter(tissue_like(SHAPE, seed=number + 1), number % 2)
             Image.fromarray(image).save(path)
         dataset = Dataset.of(read_labels(Path(folder)), workers=Workers(1))
-        return train_tissue(dataset, TissueRecipe(method="lsc"))
+        return train_tissue(dataset, TissueRecipe(method="lsc"))[0].model
 
 
 def _whole_frame(frame) -> Case:

@@ -36,4 +36,5 @@ def read_stills(rows):
 
 
 def train_on(rows, **recipe):
-    return train_tissue(Dataset.of(rows, workers=Workers(1)), TissueRecipe(**recipe))
+    fit, _ = train_tissue(Dataset.of(rows, workers=Workers(1)), TissueRecipe(**recipe))
+    return fit.model

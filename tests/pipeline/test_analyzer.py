@@ -14,17 +14,24 @@ import endosift
 from endosift import Analyzer, InputError, Settings
 from endosift.io.recording import Frame
 from endosift.models.tissue import Prediction
+from endosift.models.verdicts import uncertain_reason
 
 
 def rows(frames, **options):
     return [result.row() for result in push_all(Analyzer(**options), frames)]
 
 
-class ScriptedTissue:
+class StandInTissue:
+    classes, recipe = ("a", "b"), SimpleNamespace(window=5, contrast="frame")
+
+    def uncertain_reason(self, view, is_novel, confidence):
+        return uncertain_reason(confidence, self.least_confidence, is_novel)
+
+
+class ScriptedTissue(StandInTissue):
     """Gives the first class these probabilities in turn, and prunes where one is None."""
 
-    classes, least_confidence = ("a", "b"), 0.6
-    recipe = SimpleNamespace(window=5, contrast="frame")
+    least_confidence = 0.6
 
     def __init__(self, *script):
         self.script = iter(script)
@@ -123,11 +130,10 @@ def test_voting():
     assert voted(0.9, 0.9, None, None, None, None, 0.4) == "aa----b"
 
 
-class Brightness:
+class Brightness(StandInTissue):
     """A tissue model that calls dim frames a, and bright ones b."""
 
-    classes, least_confidence = ("a", "b"), 0.5
-    recipe = SimpleNamespace(window=5, contrast="frame")
+    least_confidence = 0.5
 
     def prunes(self, view):
         return False

@@ -11,7 +11,12 @@ from sklearn.svm import SVC, LinearSVC
 from endosift.errors import InputError
 from endosift.io.container import load_container, save_container
 from endosift.models.classifiers import load_classifier
-from endosift.training.classifiers import fit_calibrated, fit_classifier, flatten_forest
+from endosift.training.classifiers import (
+    fit_calibrated,
+    fit_classifier,
+    flatten_forest,
+    inner_folds,
+)
 
 
 def problem(n_classes, n=240, **options):
@@ -57,10 +62,24 @@ def test_svms_match_scikit_learn(name, machine):
     )
 
 
+def calibrated(name, features, labels, patients, areas=None):
+    areas = np.ones(len(labels)) if areas is None else areas
+    return fit_calibrated(name, features, labels, areas, inner_folds(labels, patients))
+
+
+@pytest.mark.parametrize("name", ["svm", "lda", "logistic"])
+def test_a_resting_probe_counts_once(name):
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 1], [400, 400, 1200])
+    features = rng.normal(size=(2000, 1)) + 2 * labels[:, None]
+    features[800:], areas = -1, np.repeat([1, 1 / 1200], [800, 1200])
+    classifier, _ = calibrated(name, features, labels, np.arange(2000) % 8, areas)
+    assert list(classifier.scores(np.array([[0.7], [1.3]])).argmax(axis=1)) == [0, 1]
+
+
 @pytest.mark.parametrize("name", ["forest", "svm", "rbf", "lda", "logistic"])
 def test_every_classifier_learns_three_classes_and_survives_a_file(name, tmp_path):
     features, labels = problem(3, class_sep=2.5, n_clusters_per_class=1)
-    classifier, held_out = fit_calibrated(name, features, labels, np.arange(len(labels)) % 6)
+    classifier, held_out = calibrated(name, features, labels, np.arange(len(labels)) % 6)
     assert np.mean(held_out.argmax(axis=1) == labels) > 0.9
     again = reloaded(classifier.arrays("x"), 3, tmp_path)
     assert np.array_equal(again.probabilities(features), classifier.probabilities(features))
@@ -70,7 +89,7 @@ def test_calibration_is_not_fooled_by_features_that_only_tell_patients_apart():
     rng = np.random.default_rng(0)
     patients = np.repeat(np.arange(24), 20)
     features = rng.normal(size=(24, 30))[patients] + rng.normal(0, 0.1, (480, 30))
-    classifier, _ = fit_calibrated("svm", features, patients % 2, patients)
+    classifier, _ = calibrated("svm", features, patients % 2, patients)
     assert classifier.probabilities(rng.normal(size=(200, 30))).max(axis=1).mean() < 0.72
 
 
@@ -79,7 +98,7 @@ def test_calibration_recovers_known_probabilities():
     features = rng.normal(size=(3000, 3))
     truth = softmax(1.5 * features, axis=1)
     labels = (rng.random((3000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
-    classifier, _ = fit_calibrated("svm", features, labels, np.arange(3000) % 10)
+    classifier, _ = calibrated("svm", features, labels, np.arange(3000) % 10)
     assert np.abs(classifier.probabilities(features) - truth).mean() < 0.03
 
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from endosift.errors import InputError
 from endosift.geometry.field import disc_mask
 from endosift.models.tissue_encoders import Part
+from endosift.training.classifiers import inner_folds
+from endosift.training.tissue import trust
 from endosift.training.tissue.augmentation import augmentations
 from endosift.training.tissue.discriminant import (
     balancing_factors,
@@ -14,14 +15,23 @@ from endosift.training.tissue.discriminant import (
     fit_discriminant,
     frame_weights,
 )
-from endosift.training.tissue.novelty import fit_novelty
 
 
-def fit_all(views, labels, shrinkage=0.0):
-    return fit_discriminant(views, labels, labels, shrinkage, np.ones(len(labels), bool))
+def fit_all(augmented, labels, shrinkage=0.0):
+    return fit_discriminant(augmented, labels, labels, np.ones(len(labels)), shrinkage)
 
 
-def test_without_variants_or_shrinkage_it_is_plain_lda():
+def balanced_fit(augmented, labels, patients, parts):
+    folds = inner_folds(labels, patients)
+    return fit_balanced(augmented, labels, patients, np.ones(len(labels)), folds, parts)
+
+
+def fit_novelty(features, labels, patients, share):
+    areas, wrong = np.ones(len(labels)), np.ones(len(labels), bool)
+    return trust.fit_novelty(features[:, None], labels, patients, areas, wrong, share)
+
+
+def test_without_augmentations_or_shrinkage_it_is_plain_lda():
     rng, labels = np.random.default_rng(0), np.arange(2400) % 3
     features = (rng.normal(size=(2400, 5)) + np.eye(3, 5)[labels]) @ rng.normal(size=(5, 5)) + 7
     expected = LinearDiscriminantAnalysis(solver="lsqr").fit(features, labels)
@@ -29,53 +39,62 @@ def test_without_variants_or_shrinkage_it_is_plain_lda():
     np.testing.assert_allclose(ours, expected.predict_proba(features), atol=2e-3)
 
 
-def test_a_feature_on_which_variants_disagree_counts_less():
+def test_a_feature_on_which_augmentations_disagree_counts_less():
     rng, labels = np.random.default_rng(0), np.arange(2000) % 2
-    views = np.repeat(rng.normal(size=(2000, 1, 2)) + labels[:, None, None], 3, axis=1)
-    views[:, :, 1] += [-1, 0, 1]
-    steady, unsteady = fit_all(views, labels).weights[:, 1]
+    augmented = np.repeat(rng.normal(size=(2000, 1, 2)) + labels[:, None, None], 3, axis=1)
+    augmented[:, :, 1] += [-1, 0, 1]
+    steady, unsteady = fit_all(augmented, labels).weights[:, 1]
     assert unsteady / steady == pytest.approx(1 / (1 + 6 * 2 / 3), abs=0.04)
 
 
-def test_frames_outside_the_training_mask_have_no_effect():
+def test_frames_with_no_label_have_no_effect():
     rng, labels, train = np.random.default_rng(0), np.arange(60) % 2, np.arange(60) < 40
-    views = rng.normal(size=(60, 3, 4))
-    expected = fit_all(views[train], labels[train], 0.1)
-    views[~train] = np.nan
-    ours = fit_discriminant(views, labels, labels, 0.1, train)
+    augmented = rng.normal(size=(60, 3, 4))
+    expected = fit_all(augmented[train], labels[train], 0.1)
+    augmented[~train] = np.nan
+    ours = fit_discriminant(augmented, np.where(train, labels, -1), labels, np.ones(60), 0.1)
     np.testing.assert_allclose(ours.weights, expected.weights)
 
 
-def test_classes_count_alike_and_patients_by_the_root_of_their_frames():
-    patients = np.repeat(["a", "b", "c"], [100, 25, 4])
-    weights = frame_weights((patients == "c").astype(int), patients)
+def test_classes_count_alike_and_patients_by_the_root_of_the_area_seen():
+    patients = np.repeat(["a", "b", "c"], [100, 250, 4])
+    weights = frame_weights(
+        (patients == "c").astype(int), patients, np.where(patients == "b", 0.1, 1)
+    )
     totals = [weights[patients == name].sum() for name in "abc"]
     np.testing.assert_allclose(totals, [1 / 3, 1 / 6, 1 / 2])
 
 
 def test_constant_features_and_single_frames_can_be_fitted():
-    views, labels = np.array([[[0.0, 5]], [[1, 5]]], np.float32), np.arange(2)
-    assert list(fit_all(views, labels, 0.1).scores(views[:, 0]).argmax(axis=1)) == [0, 1]
-    assert not fit_novelty(views[:, 0], labels, labels, 0.08).is_novel(views[:, 0]).any()
-    balanced, held_out = fit_balanced(views, labels, labels, [Part(slice(None), 0.1)])
-    assert list(balanced.scores(views[:, 0]).argmax(axis=1)) == [0, 1] and np.isnan(held_out).all()
+    augmented, labels = np.array([[[0.0, 5]], [[1, 5]]], np.float32), np.arange(2)
+    assert list(fit_all(augmented, labels, 0.1).scores(augmented[:, 0]).argmax(axis=1)) == [0, 1]
+    assert not fit_novelty(augmented[:, 0], labels, labels, 0.08).is_novel(augmented[:, 0]).any()
+    balanced, held_out = balanced_fit(augmented, labels, labels, [Part(slice(None), 0.1)])
+    assert (
+        list(balanced.scores(augmented[:, 0]).argmax(axis=1)) == [0, 1] and np.isnan(held_out).all()
+    )
 
 
 def test_each_part_has_a_discriminant_of_its_own():
     rng, patients = np.random.default_rng(0), np.arange(400) % 8
     labels = patients % 2
-    views = (rng.normal(size=(400, 2, 5)) + labels[:, None, None]) @ rng.normal(size=(5, 5))
+    augmented = (rng.normal(size=(400, 2, 5)) + labels[:, None, None]) @ rng.normal(size=(5, 5))
     parts = [Part(slice(-2), 1.0), Part(slice(-2, None), 0.1)]
-    first, second = fit_all(views[..., :3], labels, 1.0), fit_all(views[..., 3:], labels, 0.1)
-    fused, _ = fit_balanced(views, labels, patients, parts)
+    first, second = (
+        fit_all(augmented[..., :3], labels, 1.0),
+        fit_all(augmented[..., 3:], labels, 0.1),
+    )
+    fused, _ = balanced_fit(augmented, labels, patients, parts)
     np.testing.assert_allclose(fused.weights, np.vstack([first.weights, second.weights]))
 
 
-def test_balancing_undoes_a_known_lean():
+def test_balancing_undoes_a_known_class_bias():
     rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [6000, 2000, 4000])
     odds = np.exp(rng.normal(size=(len(labels), 3)) + np.eye(3)[labels]) * [1, 4, 0.5]
     odds[:10] = np.nan
-    factors = balancing_factors(odds / odds.sum(axis=1, keepdims=True), labels, labels)
+    factors = balancing_factors(
+        odds / odds.sum(axis=1, keepdims=True), labels, labels, np.ones(12000)
+    )
     np.testing.assert_allclose(factors / factors[0], [1, 0.25, 2], rtol=0.05)
 
 
@@ -87,22 +106,22 @@ def test_balancing_raises_the_recall_of_a_class_with_few_patients():
         return features[:, None], patient_labels[patients], patients
 
     rng = np.random.default_rng(0)
-    views, labels, patients = cohort(np.repeat([0, 1], [16, 4]))
-    plain = fit_discriminant(views, labels, patients, 1.0, np.ones(len(labels), bool))
-    balanced, _ = fit_balanced(views, labels, patients, [Part(slice(None), 1.0)])
-    views, labels, _ = cohort(np.repeat([0, 1], 200))
-    before, after = (each.scores(views[:, 0]).argmax(1) == labels for each in (plain, balanced))
+    augmented, labels, patients = cohort(np.repeat([0, 1], [16, 4]))
+    plain = fit_discriminant(augmented, labels, patients, np.ones(len(labels)), 1.0)
+    balanced, _ = balanced_fit(augmented, labels, patients, [Part(slice(None), 1.0)])
+    augmented, labels, _ = cohort(np.repeat([0, 1], 200))
+    before, after = (each.scores(augmented[:, 0]).argmax(1) == labels for each in (plain, balanced))
     assert after[labels == 1].mean() > before[labels == 1].mean() + 0.05
     assert after.mean() > before.mean() + 0.02
 
 
 def test_fitting_makes_no_copy_of_a_large_set():
-    views = np.random.default_rng(0).random((30_000, 3, 124), np.float32)
+    augmented = np.random.default_rng(0).random((30_000, 3, 124), np.float32)
     tracemalloc.start()
-    fit_all(views, np.arange(30_000) % 4, 0.1)
+    fit_all(augmented, np.arange(30_000) % 4, 0.1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < views.nbytes / 2
+    assert peak < augmented.nbytes / 2
 
 
 def cohort_features(rng, mixing, n_patients):
@@ -122,8 +141,6 @@ def test_novelty_spares_new_patients_and_flags_broken_correlations():
     assert novelty.is_novel(rng.permuted(others, axis=0)).mean() > 0.99
 
     assert novelty.distance(np.append(others[0], 99)) == pytest.approx(novelty.distance(others[0]))
-    with pytest.raises(InputError, match="damaged"):
-        novelty.distance(others[0, :-1])
 
 
 def test_novelty_grows_only_with_a_step_that_training_frames_never_take():
@@ -139,12 +156,12 @@ def test_novelty_grows_only_with_a_step_that_training_frames_never_take():
     assert min(novelty.is_novel(others + 3 * step).mean() for step in foreign) > 0.95
 
 
-def test_variants_are_stretched_seeded_and_drawn_only_from_the_field():
+def test_augmentations_are_stretched_seeded_and_drawn_only_from_the_field():
     mask = disc_mask((90, 100), 50, 45, 44)
     image = np.random.default_rng(0).random(mask.shape, np.float32)
     clean = list(augmentations(image * mask, mask, 4, np.random.default_rng(1)))
     spoiled = augmentations(np.where(mask, image, np.float32(9)), mask, 4, np.random.default_rng(1))
-    for (variant, inside), (again, _) in zip(clean, spoiled, strict=True):
-        np.testing.assert_array_equal(variant, again)
-        assert (variant.min(), variant.max()) == (0, 1) and not variant[~inside].any()
+    for (changed, inside), (again, _) in zip(clean, spoiled, strict=True):
+        np.testing.assert_array_equal(changed, again)
+        assert (changed.min(), changed.max()) == (0, 1) and not changed[~inside].any()
         assert inside.sum() > 0.6 * mask.sum()

@@ -24,7 +24,9 @@ TISSUE_METHODS = (
 )
 
 _SECTIONS = {
-    "Training": "classifier window prune diameter square contrast backbone signed subsample seed",
+    "Training": (
+        "found classifier window prune diameter square contrast backbone signed subsample seed"
+    ),
     "Reading the recordings": None,
     "Running": "force jobs scheduler",
     "Codebook methods (bow, sc, llc, lsc)": (
@@ -129,6 +131,12 @@ _coding = shared.together(
     ),
 )
 tissue_options = shared.together(
+    click.option(
+        "--background",
+        metavar="CLASS",
+        help="The healthy class, which any site may show. Another label for a whole recording or "
+        'folder then means "somewhere in this site", and a site takes the disease that it shows.',
+    ),
     click.option("--classifier", type=CLASSIFIERS, help=CLASSIFIER_HELP),
     click.option(
         "--prune",

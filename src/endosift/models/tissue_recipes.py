@@ -7,6 +7,7 @@ import msgspec
 
 from endosift._settings import Checked, Count, Positive, Seed
 from endosift.errors import InputError
+from endosift.io.label_row import parse_label
 from endosift.models.classifiers import ClassifierName
 from endosift.models.scale import Contrast
 from endosift.models.textures import TEXTURES, TextureSettings
@@ -81,6 +82,9 @@ class TissueRecipe(Checked):
     purpose: Annotated[str, msgspec.Meta(max_length=500)] | None = None
 
     def __post_init__(self) -> None:
+        if self.background is not None:  # Spelt as a label table's cell would be read.
+            name = str(self.background)
+            object.__setattr__(self, "background", parse_label(name) or name)
         super().__post_init__()
         if self.method not in METHODS:
             raise InputError(f"'{self.method}' is not a method. Use one of {', '.join(METHODS)}.")

@@ -15,7 +15,7 @@ _BEFORE = (
     *("frame", "time", "file", "repeat_of", "quality", "reason"),
     *("noise_score", "motion_score", "review", "tissue", "confidence"),
 )
-_AFTER = ("uncertain", "corrected", "mosaic", "x", "y", "new_area")
+_AFTER = ("uncertain", "corrected", "mosaic", "x", "y", "new_area", "uncertain_reason")
 
 
 @dataclass(slots=True)
@@ -49,6 +49,10 @@ class FrameResult:
         By class: the mean of the frames that voted.
     uncertain : bool or None
         The tissue model would rather abstain.
+    uncertain_reason : str or None
+        "low probability", "unlike the training frames", "unknown scale" or "unreliable model".
+    unvoted : dict
+        By class: the frame's own probabilities, from which a site's verdict comes. Not a column.
     corrected : bool
         A label set `quality` or `tissue`.
     mosaic : int or None
@@ -77,6 +81,8 @@ class FrameResult:
     x: float | None = None
     y: float | None = None
     new_area: float | None = None
+    uncertain_reason: str | None = None
+    unvoted: dict[str, float] = field(default_factory=dict, repr=False)
 
     def row(self, classes: Sequence[str] = ()) -> dict[str, Any]:
         """Give the columns by name, rounded as they are written.

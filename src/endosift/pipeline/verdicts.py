@@ -74,5 +74,7 @@ class VoteStage(Stage[ClassifiedFrame, FrameWithNeighbours]):
             winner, mean = majority([voter.probabilities for voter in voters if voter is not None])
             row.tissue, row.confidence = classes[winner], float(mean[winner])
             row.probabilities = dict(zip(classes, mean.tolist(), strict=True))
-            row.uncertain = own.is_novel or row.confidence < self._model.least_confidence
+            row.unvoted = dict(zip(classes, own.probabilities.tolist(), strict=True))
+            reason = self._model.uncertain_reason(frame.view, own.is_novel, row.confidence)
+            row.uncertain, row.uncertain_reason = reason is not None, reason
         return frame

@@ -65,7 +65,7 @@ def _pack(distinct: Sequence[FrameResult], classes: Sequence[str]) -> dict[str, 
         "quality": _words([r.quality for r in distinct]),
         "reason": _words([r.reason for r in distinct]),
         "tissue": _words([r.tissue for r in distinct]),
-        "uncertain_reason": _words([None for _ in distinct]),
+        "uncertain_reason": _words([result.uncertain_reason for result in distinct]),
         "files": [r.file for r in distinct] if any(r.file for r in distinct) else None,
     }
 

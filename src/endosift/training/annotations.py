@@ -24,8 +24,12 @@ def quality_rows(rows: Iterable[LabelRow]) -> list[LabelRow]:
 
 
 def tissue_rows(rows: Iterable[LabelRow]) -> list[LabelRow]:
-    """The rows that name a tissue."""
-    return [row for row in rows if row.label not in (*QUALITIES, REJECTED)]
+    """The rows that name a tissue, then as `REJECTED` the bad frames that one of them covers."""
+    rows = list(rows)
+    named = [row for row in rows if row.label not in (*QUALITIES, REJECTED)]
+    covered = {row.path for row in named if row.covers_recording}
+    bad = (row for row in rows if row.label in (*QUALITIES[1:], REJECTED) and row.path in covered)
+    return [*named, *(replace(row, label=REJECTED) for row in bad)]
 
 
 class Annotations:

@@ -1,20 +1,28 @@
 """Fitting classifiers with scikit-learn, and turning them into plain arrays."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.models.classifiers import Classifier, ClassifierName, Linear, RadialBasis
+from endosift.training.folds import deal_patients
 
 N_TREES = 200
 
 _STRENGTHS: dict[str, tuple[float, ...]] = {"svm": (0.1, 1, 10), "logistic": (0.001, 0.01, 0.1, 1)}
 _UNCALIBRATED = np.ones(1)
+
+
+class InnerFold(NamedTuple):
+    """Frames held out within the training set, and the labels to learn meanwhile: -1 for none."""
+
+    held_out: Mask
+    labels: Array
 
 
 def fit_classifier(
@@ -47,51 +55,71 @@ def fit_calibrated(
     name: ClassifierName,
     features: Array,
     labels: Array,
-    patients: Array,
+    areas: Array,
+    folds: Sequence[InnerFold],
     *,
     standardise: bool = True,
     seed: int = 0,
 ) -> tuple[Classifier, Array]:
     """Fit a classifier whose strength and probabilities are set on patients that it did not see.
 
-    Returns the classifier and those held-out probabilities, which are NaN for frames whose patient
-    cannot be held out without losing a class.
+    Frames weigh as their `areas`, and those with a negative label are not learned from. Returns the
+    classifier and every frame's held-out probabilities, which are NaN for frames in no fold.
     """
 
-    def fit(strength: float, train: Mask) -> Classifier:
+    def fit(strength: float, known: Array) -> Classifier:
+        # Resampling stands in for weights, which scikit-learn's discriminant does not take.
+        members = (np.flatnonzero(known == label) for label in range(known.max() + 1))
+        rows = np.sort(np.concatenate([own[even_sample(areas[own], len(own))] for own in members]))
         options: dict[str, Any] = {"standardise": standardise, "strength": strength, "seed": seed}
-        return fit_classifier(name, features[train], labels[train], **options)
+        return fit_classifier(name, features[rows], known[rows], **options)
 
     fits = [partial(fit, strength) for strength in _STRENGTHS.get(name, (1.0,))]
-    return best_calibrated(fits, features, labels, patients)
+    return best_calibrated(fits, features, labels, areas, folds)
 
 
 def best_calibrated(
-    fits: Sequence[Callable[[Mask], Classifier]], features: Array, labels: Array, patients: Array
+    fits: Sequence[Callable[[Array], Classifier]],
+    features: Array,
+    labels: Array,
+    areas: Array,
+    folds: Sequence[InnerFold],
 ) -> tuple[Classifier, Array]:
-    """As `fit_calibrated`, among ways to fit the frames that a mask marks. Ties go to the last."""
+    """As `fit_calibrated`, among several ways to fit given labels. Ties go to the last."""
     trials = []
     for fit in reversed(fits):
         scores = np.full((len(labels), labels.max() + 1), np.nan)
-        for held_out in inner_folds(labels, patients):
-            scores[held_out] = fit(~held_out).scores(features[held_out])
-        trials.append((*_calibrate(scores, labels), fit, scores))
+        for fold in folds:
+            scores[fold.held_out] = fit(fold.labels).scores(features[fold.held_out])
+        trials.append((*_calibrate(scores, labels, areas), fit, scores))
     _, inverse_temperature, fit, scores = min(trials, key=lambda trial: trial[0])
-    classifier = fit(np.ones(len(labels), bool))
     odds = np.exp(inverse_temperature * (scores - scores.max(axis=1, keepdims=True)))
-    return replace(
-        classifier, inverse_temperature=np.array([inverse_temperature])
-    ), odds / odds.sum(1, keepdims=True)
+    classifier = replace(fit(labels), inverse_temperature=np.array([inverse_temperature]))
+    return classifier, odds / odds.sum(axis=1, keepdims=True)
 
 
-def inner_folds(labels: Array, patients: Array, n_folds: int = 4) -> Iterator[Mask]:
+def inner_folds(labels: Array, patients: Array, n_folds: int = 4) -> list[InnerFold]:
     """Groups of patients that can be held out without losing a class."""
-    from endosift.training.folds import deal_patients
+    numbers = deal_patients(labels, patients, n_folds)
+    folds = (InnerFold(numbers == n, np.where(numbers == n, -1, labels)) for n in range(n_folds))
+    n_classes = len(np.unique(labels))
+    return [
+        fold
+        for fold in folds
+        if fold.held_out.any() and len(np.unique(labels[~fold.held_out])) == n_classes
+    ]
 
-    folds = deal_patients(labels, patients, n_folds)
-    for fold in np.unique(folds):
-        if len(np.unique(labels[folds != fold])) == labels.max() + 1:
-            yield folds == fold
+
+def even_sample(weights: Array, count: int) -> Array:
+    """Positions at even steps of the summed weights, so that heavy ones may come several times."""
+    totals = np.cumsum(weights)
+    return np.asarray(np.searchsorted(totals, (np.arange(count) + 0.5) * totals[-1] / count))
+
+
+def class_balanced(labels: Array, weights: Array) -> Array:
+    """The weights, scaled so that those of each class have one sum, and all of them 1."""
+    balanced = weights / np.bincount(labels, weights)[labels]
+    return np.asarray(balanced / balanced.sum())
 
 
 def standardisation(features: Array) -> tuple[Array, Array]:
@@ -100,16 +128,16 @@ def standardisation(features: Array) -> tuple[Array, Array]:
     return features.mean(axis=0, dtype=np.float64), np.where(spread > 1e-9, spread, 1.0)
 
 
-def _calibrate(scores: Array, labels: Array) -> tuple[float, float]:
+def _calibrate(scores: Array, labels: Array, areas: Array) -> tuple[float, float]:
     """The least class-balanced log loss, and the factor on the scores that gives it."""
     from scipy.optimize import minimize_scalar
     from scipy.special import log_softmax
 
-    known = ~np.isnan(scores[:, 0])
+    known = ~np.isnan(scores[:, 0]) & (labels >= 0)
     if not known.any():
         return 0.0, 1.0
     scores, labels = scores[known], labels[known]
-    weights = 1 / np.bincount(labels)[labels]
+    weights = class_balanced(labels, areas[known])
     # Softened targets keep the factor finite when every held-out frame is right.
     doubt = 1 / (len(labels) + 2)
     targets = np.eye(scores.shape[1])[labels] * (1 - doubt) + doubt / scores.shape[1]

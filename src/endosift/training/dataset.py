@@ -15,7 +15,8 @@ from endosift._types import Array
 from endosift.errors import InputError, naming
 from endosift.geometry.view import View
 from endosift.io.cache import Cache
-from endosift.io.files import files_digest
+from endosift.io.label_checks import is_still
+from endosift.io.label_row import REJECTED, UNSURE
 from endosift.io.labels import LabelRow
 from endosift.io.recording import Frame
 from endosift.models.scale import Geometry
@@ -43,12 +44,22 @@ class ScannedFrame(NamedTuple):
     digest: int
     diameter: float | None
 
+    @property
+    def place(self) -> tuple[int | None, float | None, float | None]:
+        """Its mosaic, and its x and y there in fields."""
+        x, y = self.result.x, self.result.y
+        if x is None or y is None or self.diameter is None:
+            return None, None, None
+        return self.result.mosaic, x / self.diameter, y / self.diameter
+
 
 class LabelledFrame(NamedTuple):
     """A distinct labelled frame, without its pixels.
 
     `recording` indexes the dataset's recordings; `ordinal` counts the recording's distinct frames;
-    `votes` pairs annotators with their labels; `digest` identifies the pixels.
+    `votes` pairs annotators with their labels; `digest` identifies the pixels. `site` numbers what
+    gets one verdict: a recording, or one patient's single images in one folder. `covers_site` says
+    that the label is for a whole film or folder. `x` and `y` are the place in `mosaic`, in fields.
     """
 
     recording: int
@@ -59,17 +70,28 @@ class LabelledFrame(NamedTuple):
     fold: str
     votes: tuple[tuple[str, str], ...]
     digest: int
+    site: int = 0
+    covers_site: bool = False
+    mosaic: int | None = None
+    x: float | None = None
+    y: float | None = None
 
 
 @dataclass(frozen=True)
 class LabelledRecording:
-    """One recording or still, with its rows. `name` is its path below the dataset's folder."""
+    """One recording or still, with its rows. `name` is its path below the dataset's folder.
+
+    `rejected` are the rows that exempt frames from a tissue label for the whole recording.
+    """
 
     number: int
     path: Path
     name: str
     rows: tuple[LabelRow, ...]
     read_options: ReadOptions
+    site: int = 0
+    is_still: bool = False
+    rejected: tuple[LabelRow, ...] = ()
 
     @property
     def patients(self) -> set[str]:
@@ -79,7 +101,7 @@ class LabelledRecording:
         """All that decides what the engine makes of this recording, whatever it is called."""
         options = self.read_options
         with naming(self.path), options.open(self.path) as recording:
-            content = files_digest(recording.files), recording.format
+            content = recording.digest(), recording.format
         bundle = options.bundle and options.bundle.digest
         return repr((content, options.settings, bundle, self._pixel_size))
 
@@ -111,7 +133,11 @@ class LabelledRecording:
         votes = tuple((row.annotator, row.label) for row in rows if row.annotator)
         place = (self.number, scanned.result.frame, scanned.ordinal)
         who = (self.patient_of(first), first.fold or "")
-        return LabelledFrame(*place, consensus(rows) or "", *who, votes, scanned.digest)
+        label = consensus(rows) if REJECTED not in (row.label for row in rows) else None
+        covers_site = not self.is_still and all(row.covers_recording for row in rows)
+        example = LabelledFrame(*place, label or "", *who, votes, scanned.digest, self.site)
+        mosaic, x, y = scanned.place
+        return example._replace(covers_site=bool(label) and covers_site, mosaic=mosaic, x=x, y=y)
 
     def is_past_labels(self, scanned: ScannedFrame) -> bool:
         """Whether neither this frame nor any later one has a label."""
@@ -140,11 +166,12 @@ class LabelledRecording:
             return [Geometry.of(view) for view in islice(views, 1)]
 
     def patient_of(self, row: LabelRow) -> str:
-        return row.patient or self.name
+        """With no patient named, a recording counts as its own, and a still as its folder's."""
+        return row.patient or (self.name.rpartition("/")[0] or "." if self.is_still else self.name)
 
     @cached_property
     def _annotations(self) -> Annotations:
-        return Annotations(self.rows)
+        return Annotations((*self.rejected, *self.rows))
 
     @property
     def _pixel_size(self) -> float | None:
@@ -174,17 +201,32 @@ class Dataset:
             raise InputError("the tables have no rows with labels of this kind.")
         levels = zip(*(path.parent.parts for path in by_path), strict=False)
         shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-        recordings = tuple(
-            LabelledRecording(
-                number,
-                path,
-                "/".join(path.parts[shared:]),
-                tuple(own),
-                read_options or ReadOptions(),
+        recordings: list[LabelledRecording] = []
+        sites: dict[object, int] = {}
+        for path, own in by_path.items():
+            options = _options_of(own, read_options or ReadOptions())
+            single = is_still(path, options.open)
+            site = sites.setdefault((path.parent, own[0].patient) if single else path, len(sites))
+            name = "/".join(path.parts[shared:])
+            kept, rejected = (
+                tuple(row for row in own if (row.label == REJECTED) == side)
+                for side in (False, True)
             )
-            for number, (path, own) in enumerate(by_path.items())
-        )
-        return cls(recordings, workers or Workers(), progress)
+            recordings.append(
+                LabelledRecording(
+                    len(recordings), path, name, kept, options, site, single, rejected
+                )
+            )
+        return cls(tuple(recordings), workers or Workers(), progress)
+
+    @property
+    def classes(self) -> set[str]:
+        return {row.label for each in self.recordings for row in each.rows} - {UNSURE}
+
+    @property
+    def names_patients(self) -> bool:
+        """Whether every row names its patient."""
+        return all(row.patient for each in self.recordings for row in each.rows)
 
     @property
     def patients(self) -> set[str]:
@@ -254,6 +296,13 @@ def column(examples: Sequence[LabelledFrame], name: str) -> Array:
     return np.array(
         [getattr(example, name) for example in examples], np.uint64 if name == "digest" else None
     )
+
+
+def _options_of(rows: Sequence[LabelRow], options: ReadOptions) -> ReadOptions:
+    """What a recording's own rows say of its field, and of being stills, comes first."""
+    given = ((name, getattr(row, name)) for row in rows for name in ("field", "stills"))
+    changes = {name: value for name, value in given if value is not None}
+    return replace(options, settings=replace(options.settings, **changes)) if changes else options
 
 
 def _run_batch(

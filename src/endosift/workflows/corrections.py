@@ -199,4 +199,5 @@ def _override(result: FrameResult, label: str) -> None:
     if label != "informative":
         result.tissue = None if label in QUALITIES else label
         result.confidence, result.uncertain = None, None if label in QUALITIES else False
+        result.uncertain_reason = None
     result.review, result.corrected = False, True

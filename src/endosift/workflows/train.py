@@ -16,6 +16,7 @@ from endosift.errors import InputError
 from endosift.io.atomic import check_file, refuse_input
 from endosift.io.label_row import UNSURE
 from endosift.io.labels import LabelRow, LabelRows, LabelTables, read_labels, table_paths
+from endosift.io.tables import write_table
 from endosift.models.loading import as_bundle
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageModel, TriageRecipe
@@ -25,6 +26,13 @@ from endosift.pipeline.tasks import Progress, Workers, monitor, silent
 from endosift.training.annotations import quality_rows, tissue_rows
 from endosift.training.dataset import Dataset
 from endosift.training.leaks import TrainingNote
+from endosift.training.tissue.fit import train_tissue
+from endosift.training.tissue.review import (
+    FOUND_COLUMNS,
+    found_ranges,
+    frame_rows,
+    training_warnings,
+)
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -93,11 +101,26 @@ class Labels:
 
 @dataclass(frozen=True)
 class Training:
-    """A trained model, with what its user should know about the labels that made it."""
+    """A trained model, with what its user should know about the labels that made it.
+
+    Attributes
+    ----------
+    model : TissueModel or TriageModel
+    rows_by_label : dict
+    warnings : list of str
+    frames : list of dict
+        For tissue, each labelled frame's ``path``, ``frame``, ``patient`` and ``label``; whether
+        that label ``covers_site``; the class that it was ``learned_as``, if any; and the class
+        ``predicted`` while its patient was held out, if they could be, with its ``confidence``.
+    found : list of dict
+        As rows of a label table, the ranges that were taken to show their site's disease.
+    """
 
     model: TissueModel | TriageModel
     rows_by_label: dict[str, int]
     warnings: list[str]
+    frames: Sequence[dict[str, Any]] = ()
+    found: Sequence[dict[str, Any]] = ()
 
 
 def train(
@@ -105,6 +128,9 @@ def train(
     method: str | TissueRecipe | TriageRecipe = "default",
     task: Task = "tissue",
     *,
+    background: str | None = None,
+    purpose: str | None = None,
+    found: str | PathLike[str] | None = None,
     atlas: bool = False,
     patient_from: str | int | None = None,
     bundle: Bundle | str | PathLike[str] | None = None,
@@ -130,6 +156,13 @@ def train(
         triage: "default", "silbp", "lbp" or "glcm". A recipe gives every setting, and the task.
     task : {"tissue", "triage"}
         Whether to learn the labels' tissue classes, or to tell noise and motion from good frames.
+    background : str, optional
+        The healthy class, which any site may show. Another label for a whole recording or folder
+        then means "somewhere in this site", and training finds the frames that show it.
+    purpose : str, optional
+        Your own words on what the model is for, which every page shows. Name no patient.
+    found : path, optional
+        With `background`, a new file in which to list those frames, as a label table.
     atlas : bool
         Store small pictures of training frames in a tissue model, to show beside verdicts.
     patient_from : str or int, optional
@@ -153,6 +186,7 @@ def train(
     Returns
     -------
     TissueModel or TriageModel
+        A tissue model's ``validation`` holds its accuracy on patients that training held out.
 
     Raises
     ------
@@ -168,10 +202,10 @@ def train(
 
     Examples
     --------
-    >>> model = train("labels.csv")  # doctest: +SKIP
+    >>> model = train("diagnoses.csv", background="healthy")  # doctest: +SKIP
     >>> model.save("tissue.model")  # doctest: +SKIP
     """
-    recipe = as_recipe(method, task, atlas=atlas)
+    recipe = as_recipe(method, task, background=background, purpose=purpose, atlas=atlas)
     source = Labels.of(
         labels,
         patient_from=patient_from,
@@ -183,14 +217,19 @@ def train(
         progress=progress,
         cancel=cancel,
     )
-    training = run_training(source, recipe)
+    training = run_training(source, recipe, found=None if found is None else Path(found))
     for sentence in training.warnings:
         warnings.warn(sentence, stacklevel=2)
     return training.model
 
 
 def as_recipe(
-    method: str | TissueRecipe | TriageRecipe, task: Task, *, atlas: bool = False
+    method: str | TissueRecipe | TriageRecipe,
+    task: Task,
+    *,
+    background: str | None = None,
+    purpose: str | None = None,
+    atlas: bool = False,
 ) -> TissueRecipe | TriageRecipe:
     """The recipe of a method, with the options for tissue that are given apart from it."""
     if task not in get_args(Task):
@@ -198,7 +237,8 @@ def as_recipe(
     if isinstance(method, str):
         kind = TissueRecipe if task == "tissue" else TriageRecipe
         method = kind(method.lower())  # type: ignore[arg-type]
-    given: dict[str, Any] = {name: value for name, value in {"atlas": atlas}.items() if value}
+    options = {"background": background, "purpose": purpose, "atlas": atlas or None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if isinstance(method, TissueRecipe):
         return replace(method, **given)
     if given:
@@ -211,43 +251,61 @@ def run_training(
     recipe: TriageRecipe | TissueRecipe,
     output: Path | None = None,
     *,
+    found: Path | None = None,
     force: bool = False,
 ) -> Training:
-    """Train a model, and save it if there is an `output`, which is checked before the long work."""
+    """Train a model, and write it to any `output`, and the frames of its foci to any `found`.
+
+    Both are checked before the long work. `found` is written only if there are foci to look for.
+    """
     if output is not None:
         check_file(output, force=force)
     rows = labels.rows("triage" if isinstance(recipe, TriageRecipe) else "tissue")
-    if output is not None:
-        refuse_input(output, [*table_paths(labels.tables), *{row.path for row in rows}])
-    model: TissueModel | TriageModel
     dataset = labels.dataset(rows)
+    if not (isinstance(recipe, TissueRecipe) and _has_foci(dataset, recipe.background)):
+        found = None
+    for path in filter(None, (output, found)):
+        check_file(path, force=force)
+        refuse_input(path, [*table_paths(labels.tables), *{row.path for row in rows}])
     if isinstance(recipe, TriageRecipe):
-        from endosift.training.triage.fit import train_triage
-
-        model, cautions = train_triage(dataset, recipe), _triage_cautions(rows, recipe)
+        training = _train_triage(dataset, recipe)
     else:
-        from endosift.training.tissue.fit import train_tissue
-
-        model, cautions = train_tissue(dataset, recipe), _tissue_cautions(rows)
-    TrainingNote(model).write(dataset)
+        training = _train_tissue(dataset, recipe)
+    TrainingNote(training.model).write(dataset)
     if output is not None:
-        model.save(output, force=force)
-    counts = dict(sorted(Counter(row.label for row in rows).items()))
-    return Training(model, counts, [*rows.warnings, *cautions])
+        training.model.save(output, force=force)
+    if found is not None:
+        write_table(found, FOUND_COLUMNS, training.found, force=force)
+    return replace(training, warnings=[*rows.warnings, *training.warnings])
 
 
-def _triage_cautions(rows: Sequence[LabelRow], recipe: TriageRecipe) -> list[str]:
-    absent = {"noise", "motion"} - {row.label for row in rows}
+def _has_foci(dataset: Dataset, background: str | None) -> bool:
+    rows = (row for each in dataset.recordings if not each.is_still for row in each.rows)
+    return any(row.covers_recording and background not in (None, row.label) for row in rows)
+
+
+def _train_triage(dataset: Dataset, recipe: TriageRecipe) -> Training:
+    from endosift.training.triage.fit import train_triage
+
+    absent = {"noise", "motion"} - dataset.classes
     outcome = "keeps the built-in check for" if recipe.method == "default" else "never finds"
-    return [f"No frame is labelled {name}, so this model {outcome} it." for name in sorted(absent)]
-
-
-def _tissue_cautions(rows: Sequence[LabelRow]) -> list[str]:
-    if any(row.patient is None for row in rows):
-        return ["Some rows have no patient, so probabilities may be too confident. Add patients."]
-    patients = Counter(label for label, _ in {(row.label, row.patient) for row in rows})
-    return [
-        f"Only one patient has '{label}', so its probabilities cannot be calibrated on another."
-        for label, count in sorted(patients.items())
-        if count == 1
+    cautions = [
+        f"No frame is labelled {name}, so this model {outcome} it." for name in sorted(absent)
     ]
+    return Training(train_triage(dataset, recipe), _rows_by_label(dataset), cautions)
+
+
+def _train_tissue(dataset: Dataset, recipe: TissueRecipe) -> Training:
+    fit, frames = train_tissue(dataset, recipe)
+    return Training(
+        fit.model,
+        _rows_by_label(dataset),
+        training_warnings(dataset, frames, fit),
+        frame_rows(dataset, frames, fit),
+        found_ranges(dataset, frames, fit),
+    )
+
+
+def _rows_by_label(dataset: Dataset) -> dict[str, int]:
+    labels = Counter(row.label for recording in dataset.recordings for row in recording.rows)
+    return dict(sorted(labels.items()))

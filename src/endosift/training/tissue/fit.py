@@ -1,83 +1,163 @@
-"""Training a tissue model."""
+"""Training a tissue model: its classifier, its rule for sites, and the limits of its trust."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.models.classifiers import Classifier
-from endosift.models.evidence import Atlas, atlas_picture
+from endosift.models.novelty import Novelty
 from endosift.models.tissue import TissueModel
 from endosift.models.tissue_encoders import Encoder, ImageEncoder
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.training.classifiers import fit_calibrated
-from endosift.training.dataset import Dataset, LabelledRecording, column
+from endosift.models.validation import Validation
+from endosift.models.verdicts import SiteRule
+from endosift.pipeline.tasks import Progress, silent
+from endosift.training.classifiers import InnerFold, class_balanced, fit_calibrated, inner_folds
+from endosift.training.dataset import Dataset, column
+from endosift.training.tissue.atlas import collect_atlas
 from endosift.training.tissue.discriminant import fit_balanced
+from endosift.training.tissue.foci import FocusFinder
 from endosift.training.tissue.frames import TissueFrames, encode_frames, fit_encoders
-from endosift.training.tissue.novelty import fit_novelty
+from endosift.training.tissue.sites import (
+    HeldOutSite,
+    TrainingSet,
+    fit_site_rule,
+    held_out_sites,
+    site_odds,
+    weights_of,
+)
+from endosift.training.tissue.trust import fit_novelty, least_confidence
 
-_SHARE_CERTAIN = 0.71
-_ATLAS_SIZE = 600
+_STEP = "Fitting the classifier"
 
 
-def train_tissue(dataset: Dataset, recipe: TissueRecipe) -> TissueModel:
+class TissueFit(NamedTuple):
+    """A model, and what became of each frame that it was offered.
+
+    Attributes
+    ----------
+    labels : (n_frames,) int array
+        The class as which the frame was learned, or -1 if it was left out.
+    held_out : (n_frames, n_classes) array
+        Its probabilities while its patient was held out; NaN where there are none.
+    """
+
+    model: TissueModel
+    labels: Array
+    held_out: Array
+
+
+class _FrameFit(NamedTuple):
+    classifier: Classifier
+    labels: Array
+    held_out: Array
+    folds: Sequence[InnerFold]
+
+
+def train_tissue(dataset: Dataset, recipe: TissueRecipe) -> tuple[TissueFit, TissueFrames]:
     """Fit a model to all of a dataset, whose labels are tissue classes."""
-    check_classes({row.label for recording in dataset.recordings for row in recording.rows})
+    check_classes(dataset.classes, recipe.background)
     ((encoder,),) = fit_encoders(dataset, [recipe], [dataset.patients])
     frames = encode_frames(dataset, [encoder])
-    dataset.progress("Fitting the classifier", 0, None)
-    model = fit_tissue(encoder, frames, np.ones(len(frames.examples), bool))
+    fit = _fit(encoder, frames, np.ones(len(frames.examples), bool), dataset.progress)
     # A blank frame's digest would match any other recording's blank frames.
-    telling = frames.entropies > 1
-    digests = np.unique(column(frames.examples, "digest")[telling])
-    signatures = np.unique(frames.signatures[telling], axis=0)
-    atlas = _atlas(dataset, model, frames) if recipe.atlas else None
-    return replace(model, trained_on=digests, signatures=signatures, atlas=atlas)
+    telling, validation = frames.entropies > 1, fit.model.validation
+    model = replace(
+        fit.model,
+        trained_on=np.unique(column(frames.examples, "digest")[telling]),
+        signatures=np.unique(frames.signatures[telling], axis=0),
+        atlas=collect_atlas(dataset, fit.model, frames, fit.labels) if recipe.atlas else None,
+        validation=validation and replace(validation, by_patient=dataset.names_patients),
+    )
+    return fit._replace(model=model), frames
 
 
 def fit_tissue(encoder: Encoder, frames: TissueFrames, train: Mask) -> TissueModel:
     """Fit everything after the encoder on the frames that `train` marks."""
-    recipe, names = encoder.recipe, column(frames.examples, "label")
-    classes = tuple(str(name) for name in np.unique(names[train]))
-    check_classes(set(classes))
-    least_entropy = _least_entropy(recipe, frames.entropies[train])
-    if least_entropy is not None:
-        train = train & (frames.entropies >= least_entropy)
-        if lost := sorted(set(classes) - set(names[train])):
-            raise InputError(f"pruning leaves no frame of '{lost[0]}'. Lower --prune.")
-    views = frames.views[encoder] if train.all() else frames.views[encoder][train]
-    labels, patients = (
-        np.searchsorted(classes, names[train]),
-        column(frames.examples, "patient")[train],
-    )
-    classifier, held_out = _fit_classifier(encoder, views, labels, patients)
-    watched = views[:, 0, : views.shape[2] - encoder.n_unwatched]
-    novelty = fit_novelty(watched, labels, patients, encoder.novel_share, recipe.seed)
-    least_confidence = _least_confidence(held_out, encoder.novel_share)
-    return TissueModel(encoder, classes, classifier, novelty, least_confidence, least_entropy)
+    return _fit(encoder, frames, train, silent).model
 
 
-def _fit_classifier(
-    encoder: Encoder, views: Array, labels: Array, patients: Array
-) -> tuple[Classifier, Array]:
-    name, features = encoder.recipe.classifier or encoder.classifier, views[:, 0]
-    if name == "lda" and isinstance(encoder, ImageEncoder):
-        return fit_balanced(views, labels, patients, encoder.parts)
-    return fit_calibrated(
-        name, features, labels, patients, standardise=encoder.standardise, seed=encoder.recipe.seed
-    )
+def fit_frames(encoder: Encoder, frames: TissueFrames, train: Mask) -> Classifier:
+    """Only the classifier of `fit_tissue`. Its classes are the sorted labels of those frames."""
+    classes, _, training_set, _ = _training_set(encoder, frames, train)
+    return _fit_classifier(encoder, classes, training_set, silent).classifier
 
 
-def check_classes(classes: set[str]) -> None:
-    """Raise unless there are classes to tell apart."""
-    if len(classes) < 2:
+def check_classes(classes: Iterable[str], background: str | None = None) -> None:
+    """Raise unless there are classes to tell apart, and any `background` is one of them."""
+    names = sorted(classes)
+    if len(names) < 2:
+        raise InputError(f"a tissue model needs two classes, and the labels have {names}.")
+    if background is not None and background not in names:
         raise InputError(
-            f"a tissue model needs two classes, and the labels have {sorted(classes)}."
+            f"`background` is '{background}', which no row has as its label. The labels are "
+            f"{', '.join(names)}."
         )
+
+
+def fit_training_set(
+    encoder: Encoder, classes: tuple[str, ...], frames: TrainingSet, progress: Progress = silent
+) -> TissueFit:
+    """Fit a model to features that are already chosen."""
+    fit = _fit_classifier(encoder, classes, frames, progress)
+    progress(_STEP, 2, 3)
+    background = _background(encoder.recipe, classes)
+    sites = held_out_sites(frames, fit.labels, fit.held_out, background)
+    rule = fit_site_rule(sites, background)
+    model = TissueModel(
+        encoder,
+        classes,
+        fit.classifier,
+        _novelty(encoder, frames, fit),
+        _frame_limit(frames, fit, rule),
+        site_rule=rule,
+        validation=_validation(frames, fit, sites, background),
+    )
+    progress(_STEP, 3, 3)
+    return TissueFit(model, fit.labels, fit.held_out)
+
+
+def _fit(encoder: Encoder, frames: TissueFrames, train: Mask, progress: Progress) -> TissueFit:
+    classes, used, training_set, least_entropy = _training_set(encoder, frames, train)
+    fit = fit_training_set(encoder, classes, training_set, progress)
+    labels, held_out = np.full(len(used), -1), np.full((len(used), len(classes)), np.nan)
+    labels[used], held_out[used] = fit.labels, fit.held_out
+    return TissueFit(replace(fit.model, least_entropy=least_entropy), labels, held_out)
+
+
+def _training_set(
+    encoder: Encoder, frames: TissueFrames, train: Mask
+) -> tuple[tuple[str, ...], Mask, TrainingSet, float | None]:
+    """The classes, which frames are used, those frames, and the least entropy of any."""
+    recipe, names = encoder.recipe, column(frames.examples, "label")
+    classes = tuple(np.unique(names[train]).tolist())
+    check_classes(classes, recipe.background)
+    used = train & (frames.kept | ~column(frames.examples, "covers_site"))
+    _check_left(classes, names[used], "triage rejects every", "Label ranges, or set `stills`")
+    least_entropy = _least_entropy(recipe, frames.entropies[used])
+    used &= frames.entropies >= (least_entropy or 0)
+    _check_left(classes, names[used], "pruning leaves no", "Lower `prune`")
+    examples = [frames.examples[n] for n in np.flatnonzero(used)]
+    diseased = (names[used] != recipe.background) & (recipe.background is not None)
+    training_set = TrainingSet(
+        frames.augmented[encoder] if used.all() else frames.augmented[encoder][used],
+        np.searchsorted(classes, names[used]),
+        np.unique(column(examples, "patient"), return_inverse=True)[1],
+        column(examples, "site"),
+        weights_of(examples),
+        column(examples, "covers_site") & diseased,
+        frames.kept[used],
+    )
+    return classes, used, training_set, least_entropy
+
+
+def _check_left(classes: Sequence[str], left: Array, cause: str, remedy: str) -> None:
+    if lost := sorted(set(classes) - set(left)):
+        raise InputError(f"{cause} frame of '{lost[0]}'. {remedy}.")
 
 
 def _least_entropy(recipe: TissueRecipe, entropies: Array) -> float | None:
@@ -87,41 +167,82 @@ def _least_entropy(recipe: TissueRecipe, entropies: Array) -> float | None:
     return float(np.percentile(entropies, number)) if is_percentile else number
 
 
-def _least_confidence(held_out: Array, novel_share: float) -> float:
-    """The limit that leaves `_SHARE_CERTAIN` of new frames, once the novel ones have gone too."""
-    confidences = held_out.max(axis=1)
-    confidences = confidences[~np.isnan(confidences)]
-    share = 1 - _SHARE_CERTAIN / (1 - novel_share)
-    return min(0.9, float(np.quantile(confidences, share))) if confidences.size else 0.7
+def _background(recipe: TissueRecipe, classes: Sequence[str]) -> int | None:
+    return None if recipe.background is None else classes.index(recipe.background)
 
 
-def _atlas(dataset: Dataset, model: TissueModel, frames: TissueFrames) -> Atlas:
-    """An even share of frames from each class of each patient."""
-    groups = defaultdict(list)
-    for n, example in enumerate(frames.examples):
-        groups[example.patient, example.label].append(n)
-    share = max(1, _ATLAS_SIZE // len(groups))
-    chosen = sorted(n for own in groups.values() for n in own[:: -(-len(own) // share)])
-    examples = [frames.examples[n] for n in chosen]
-    wanted = {(example.recording, example.frame) for example in examples}
-    recordings = [
-        dataset.recordings[number] for number in sorted({example.recording for example in examples})
-    ]
-    pictures = dataset.map("Collecting the atlas", partial(_pictures, wanted), recordings)
-    patients = np.unique(column(examples, "patient"), return_inverse=True)[1]
-    return Atlas(
-        model.novelty.embed(frames.features[model.encoder][chosen]).astype(np.float32),
-        np.searchsorted(model.classes, column(examples, "label")).astype(np.int32),
-        np.random.default_rng(model.recipe.seed)
-        .permutation(patients.max() + 1)[patients]
-        .astype(np.int32),
-        np.array(pictures),
+def _fit_classifier(
+    encoder: Encoder, classes: Sequence[str], frames: TrainingSet, progress: Progress
+) -> _FrameFit:
+    progress(_STEP, 0, 3)
+    labels, folds = frames.labels, inner_folds(frames.labels, frames.patients)
+    background = _background(encoder.recipe, classes)
+    if background is not None and frames.somewhere.any():
+        # Each fold searches afresh, or the patients that it holds out would have shaped its choice.
+        find = FocusFinder(frames, background, folds).find
+        labels, folds = find(labels), [fold._replace(labels=find(fold.labels)) for fold in folds]
+    progress(_STEP, 1, 3)
+    name = encoder.recipe.classifier or encoder.classifier
+    classifier: Classifier
+    if name == "lda" and isinstance(encoder, ImageEncoder):
+        classifier, held_out = fit_balanced(
+            frames.augmented, labels, frames.patients, frames.areas, folds, encoder.parts
+        )
+    else:
+        standardise, seed = encoder.standardise, encoder.recipe.seed
+        classifier, held_out = fit_calibrated(
+            name, frames.features, labels, frames.areas, folds, standardise=standardise, seed=seed
+        )
+    return _FrameFit(classifier, labels, held_out, folds)
+
+
+def _novelty(encoder: Encoder, frames: TrainingSet, fit: _FrameFit) -> Novelty:
+    watched = frames.augmented[..., : frames.augmented.shape[2] - encoder.n_unwatched]
+    wrong = (fit.held_out.argmax(axis=1) != fit.labels) & (fit.labels >= 0)
+    return fit_novelty(
+        watched, frames.labels, frames.patients, frames.areas, wrong, encoder.novel_share
     )
 
 
-def _pictures(wanted: set[tuple[int, int]], recording: LabelledRecording) -> Iterator[Array]:
-    return (
-        atlas_picture(view)
-        for example, view in recording.views()
-        if (example.recording, example.frame) in wanted
-    )
+def _frame_limit(frames: TrainingSet, fit: _FrameFit, rule: SiteRule) -> float:
+    known = ~np.isnan(fit.held_out[:, 0]) & (fit.labels >= 0)
+    # Frames that the search chose are easy to tell apart whatever they show; only sites can tell.
+    if not known.any() or (frames.somewhere.any() and rule.least_confidence >= 1):
+        return 1.0
+    weights = class_balanced(fit.labels[known], frames.areas[known])
+    return least_confidence(fit.held_out[known], fit.labels[known], weights)
+
+
+def _validation(
+    frames: TrainingSet, fit: _FrameFit, sites: Sequence[HeldOutSite], background: int | None
+) -> Validation | None:
+    tested, n_classes = ~np.isnan(fit.held_out[:, 0]), fit.held_out.shape[1]
+    known = tested & ~frames.somewhere
+    verdicts = fit.held_out[known].argmax(axis=1)
+    by_frame = _balanced(frames.labels[known], verdicts, frames.areas[known], n_classes)
+    truths, verdicts = _site_verdicts(sites, fit.folds, background)
+    by_site = _balanced(truths, verdicts, np.ones(len(truths)), n_classes)
+    if by_frame is None and by_site is None:
+        return None
+    n_patients = len(np.unique(frames.patients[tested]))
+    return Validation(1 / n_classes, n_patients, by_frame, int(known.sum()), by_site, len(truths))
+
+
+def _site_verdicts(
+    sites: Sequence[HeldOutSite], folds: Sequence[InnerFold], background: int | None
+) -> tuple[Array, Array]:
+    """The truths of whole sites, and their verdicts by a rule that the other folds taught."""
+    truths, verdicts = [], []
+    for fold in folds:
+        tested = [site for site in sites if fold.held_out[site.first_frame] and site.is_whole]
+        others = [site for site in sites if not fold.held_out[site.first_frame]]
+        if tested:
+            truths += [site.truth for site in tested]
+            verdicts += list(site_odds(fit_site_rule(others, background), tested).argmax(axis=1))
+    return np.array(truths, int), np.array(verdicts, int)
+
+
+def _balanced(truths: Array, verdicts: Array, weights: Array, n_classes: int) -> float | None:
+    if len(np.unique(truths)) < n_classes:
+        return None
+    return round(float(class_balanced(truths, weights) @ (truths == verdicts)), 4)

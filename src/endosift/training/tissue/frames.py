@@ -25,14 +25,14 @@ _SAMPLED_RECORDINGS = 1000
 class TissueFrames:
     """Labelled frames, with a table of features and the seconds a frame took for each encoder.
 
-    `views` holds each frame's features and then its variants', as (frames, views, features).
+    `augmented` holds each frame's features and then its augmentations', along the second axis.
     `kept` marks the frames that triage keeps, and `guessed` those whose scale an encoder could
     only guess. `n_unlit` frames were labelled but black, and are left out. `results` are the
     engine's rows, and `diameters` those of the frames' fields.
     """
 
     examples: list[LabelledFrame]
-    views: dict[Encoder, Array]
+    augmented: dict[Encoder, Array]
     seconds: dict[Encoder, float]
     guessed: dict[Encoder, Mask]
     entropies: Array
@@ -46,7 +46,7 @@ class TissueFrames:
     @property
     def features(self) -> dict[Encoder, Array]:
         """Those of the frames as they are."""
-        return {encoder: views[:, 0] for encoder, views in self.views.items()}
+        return {encoder: table[:, 0] for encoder, table in self.augmented.items()}
 
 
 def fit_encoders(

@@ -158,6 +158,12 @@ def test_removing_a_class_changes_no_other_report_and_no_key(page, tmp_path):
     expect(page.locator("#legend")).to_have_text("informativenoisemotionfirst")
 
 
+def test_a_word_that_tables_take_for_a_rejection_is_no_class(report):
+    report.fill("#class-name", "Motion artifacts")
+    press(report, "Enter", "3")
+    expect(report.locator("#label-counts")).to_contain_text("not labelled any")
+
+
 def test_it_says_where_it_opens_and_why_a_verdict_is_uncertain_or_outvoted(page, tmp_path):
     results = scripted("ni?", CLASSES)
     results[1].uncertain, results[1].tissue = True, "tumour"

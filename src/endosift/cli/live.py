@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import json
 import os
-import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from endosift.cli import options as shared
-from endosift.cli.progress import note, say
+from endosift.cli.progress import note, say, stop_requests
 
 if TYPE_CHECKING:
     from endosift.live.state import Delivery
     from endosift.pipeline.results import FrameResult
 
-_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
-_PRESSES_TO_ABORT = 4
 
 _port = click.option(
     "--port", type=click.IntRange(0, 65535), metavar="N",
@@ -72,7 +69,7 @@ def live(source: str, as_json: bool, page: bool, port: int | None, **options: An
     analysis = shared.as_analysis(options)
     opened = open_source(source, analysis.read_options.settings, settings)
     printer = _Printer(as_json, analysis.tissue_model.classes if analysis.tissue_model else ())
-    with _stop_requests() as requested:
+    with stop_requests() as requested:
         run_live(
             opened, analysis, settings, outputs, sink=printer, note=_note,
             should_stop=lambda: requested() or printer.closed,
@@ -109,26 +106,3 @@ class _Printer:
 def _note(message: str) -> None:
     with suppress(OSError):  # A closed terminal must not cost the tables.
         note(message)
-
-
-@contextmanager
-def _stop_requests() -> Iterator[Callable[[], bool]]:
-    """Turn Ctrl-C and its kin into a request, so that nothing is cut off half written."""
-    received: list[int] = []
-
-    def on_signal(number: int, frame: object) -> None:
-        received.append(number)
-        if len(received) >= _PRESSES_TO_ABORT:
-            raise KeyboardInterrupt
-
-    numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
-    earlier = {number: signal.getsignal(number) for number in numbers}
-    for number in numbers:
-        # Under nohup, a hang-up is meant to be ignored.
-        if number == signal.SIGINT or earlier[number] != signal.SIG_IGN:
-            signal.signal(number, on_signal)
-    try:
-        yield lambda: bool(received)
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

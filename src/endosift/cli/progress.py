@@ -1,11 +1,12 @@
-"""Progress on stderr: a bar on a terminal, and a line for each stage elsewhere."""
+"""The terminal while a job runs: messages, progress as a bar or as lines, and Ctrl-C."""
 
 from __future__ import annotations
 
 import logging
 import re
+import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
@@ -14,6 +15,9 @@ import click
 
 if TYPE_CHECKING:
     from endosift.pipeline.tasks import Progress
+
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_PRESSES_TO_ABORT = 4
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -53,6 +57,29 @@ def showing_progress() -> Iterator[Progress]:
     """Yield the callback that workflows report to."""
     with _bar() if sys.stderr.isatty() else nullcontext(_Lines()) as report:
         yield report
+
+
+@contextmanager
+def stop_requests() -> Iterator[Callable[[], bool]]:
+    """Turn Ctrl-C and its kin into a request, so that nothing is cut off half written."""
+    received: list[int] = []
+
+    def on_signal(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) >= _PRESSES_TO_ABORT:
+            raise KeyboardInterrupt
+
+    numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
+    earlier = {number: signal.getsignal(number) for number in numbers}
+    for number in numbers:
+        # Under nohup, a hang-up is meant to be ignored.
+        if number == signal.SIGINT or earlier[number] != signal.SIG_IGN:
+            signal.signal(number, on_signal)
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 def show_log() -> None:

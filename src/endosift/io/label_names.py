@@ -12,8 +12,8 @@ from endosift.io.label_checks import Opener, Problem, is_still
 from endosift.io.label_row import REJECTED, UNSURE, LabelRow, parse_name
 from endosift.io.readers import open_recording
 
-# The labels that are no tissue, with their other names as `spelling_key` gives them.
-_RESERVED = {
+#: The labels that are no tissue, with their other names as `spelling_key` gives them.
+RESERVED = {
     "informative": "informative",
     "noise": "noise|noisy|noiseartefact|nosignal",
     "motion": "(motion|movement)(artefact|blur)?|moving",
@@ -44,7 +44,7 @@ def spelling_key(name: str) -> str:
 def standard_labels(rows: list[LabelRow], warnings: list[str]) -> list[LabelRow]:
     """Return the rows with other words for a quality, such as "motion artefact", replaced."""
     labels = dict.fromkeys(row.label for row in rows)
-    changes = {label: new for label in labels if (new := _reserved(label) or label) != label}
+    changes = {label: new for label in labels if (new := reserved_label(label) or label) != label}
     if changes:
         warnings.append(f"These labels name no tissue: {_changes_in_words(changes)}.")
     return _renamed(rows, "label", changes)
@@ -54,7 +54,7 @@ def doubtful_labels(rows: list[LabelRow]) -> Iterator[Problem]:
     """Yield the first row of each label that would pass for a tissue, but seems to be a fault."""
     for label, row in {row.label: row for row in reversed(rows)}.items():
         is_typo = label != "nose" and get_close_matches(label, _OFTEN_MISSPELT, cutoff=0.8)
-        if label not in _RESERVED and (is_typo or _NAMES_A_FAULT.search(label)):
+        if label not in RESERVED and (is_typo or _NAMES_A_FAULT.search(label)):
             yield (
                 row,
                 f"'{label}' would count as a tissue, and so as informative; write informative, "
@@ -124,9 +124,10 @@ def grouped(
     return [row if still(row.path) else replace(row, patient=None) for row in rows]
 
 
-def _reserved(label: str) -> str | None:
+def reserved_label(label: str) -> str | None:
+    """Return the standard word for a label that names no tissue, such as "artefact"."""
     key = spelling_key(label).replace("artifact", "artefact").replace("artefacts", "artefact")
-    return next((name for name, words in _RESERVED.items() if re.fullmatch(words, key)), None)
+    return next((name for name, words in RESERVED.items() if re.fullmatch(words, key)), None)
 
 
 def _patient_key(name: str) -> str:

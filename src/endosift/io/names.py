@@ -50,7 +50,7 @@ def name_choices(address: Path) -> list[str]:
     stem = stem if part is None else f"{stem}_{part}"
     parents = path.parts[1:-1]
     return [
-        _safe("_".join(filter(None, (*parents[len(parents) - depth :], stem, ending))))
+        safe_name("_".join(filter(None, (*parents[len(parents) - depth :], stem, ending))))
         for ending in ("", suffix)
         for depth in range(len(parents) + 1)
     ]
@@ -67,7 +67,8 @@ def _first_distinct(choices: list[list[str]]) -> list[str]:
     return max(options, key=lambda names: len({name.casefold() for name in names}))
 
 
-def _safe(name: str) -> str:
+def safe_name(name: str) -> str:
+    """Return a name that every system takes for a file."""
     name = _UNSAFE.sub("_", unicodedata.normalize("NFC", name))
     name = name.encode()[-_LONGEST_NAME_BYTES:].decode(errors="ignore").strip(" .") or "recording"
     return f"_{name}" if _RESERVED.fullmatch(name) else name

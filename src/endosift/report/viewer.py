@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from endosift.io.label_names import RESERVED
 from endosift.pipeline.results import FrameResult
 from endosift.report import palette
 
@@ -45,6 +46,7 @@ def viewer_context(
             "blind": blind,
             "model_classes": known,
             "classes": classes,
+            "reserved_labels": RESERVED,
             "quality_colours": palette.QUALITY_COLOURS,
             "class_colours": palette.CLASS_COLOURS,
             "columns": _pack(distinct, known),

@@ -5,13 +5,14 @@
 // for a report, and the study's table for the app. It is an Observable with `runs`, `history`,
 // `typed` and `removed` classes, `fields` and `problem`, and the methods that are called below.
 const QUALITY_LABELS = ["informative", "noise", "motion", "unsure"];
-const REJECTIONS = ["noise", "motion", "dropped"];
+// A table from elsewhere may say "rejected", for noise or motion.
+const REJECTIONS = ["noise", "motion", "rejected", "dropped"];
 const UNDO_STEPS = 200;
 
 class Labels extends Observable {
-  constructor(frames, store, given) {
+  constructor(frames, store, { classes, reserved_labels }) {
     super();
-    Object.assign(this, { frames, store, given });
+    Object.assign(this, { frames, store, given: classes, reserved: reserved_labels });
     store.watch(() => this.#load());
     this.#load();
   }
@@ -20,7 +21,7 @@ class Labels extends Observable {
   get slots() {
     const { typed, removed } = this.store;
     const listed = [...this.given, ...typed.filter((name) => !this.given.includes(name))];
-    const used = [...this.counts.keys()].filter((name) => !listed.includes(name) && !QUALITY_LABELS.includes(name));
+    const used = [...this.counts.keys()].filter((name) => !listed.includes(name) && !Object.hasOwn(this.reserved, name));
     return [...listed.map((name) => (removed.includes(name) && this.removable(name) ? null : name)), ...used];
   }
 
@@ -56,11 +57,14 @@ class Labels extends Observable {
   undo() { return this.#move("done", "undone", "before"); }
   redo() { return this.#move("undone", "done", "after"); }
 
-  // Returns the class's name, which may be that of one that differs only in case.
+  // Returns the class's name, which may be that of one that differs only in case. A word that label
+  // tables take for a quality, such as "artefact", gives that quality.
   addClass(text) {
     const name = text.trim().replace(/\s+/g, " ");
     const same = (other) => other?.toLowerCase() === name.toLowerCase();
-    const known = [...QUALITY_LABELS, ...this.classes].find(same);
+    const key = name.toLowerCase().replace(/[\s_.-]/g, "").replace(/art[ei]facts?/, "artefact");
+    const [quality] = Object.entries(this.reserved).find(([, words]) => new RegExp(`^(${words})$`).test(key)) ?? [];
+    const known = quality ?? this.classes.find(same);
     return known ?? (name && this.store.addClass(this.store.typed.find(same) ?? name));
   }
 

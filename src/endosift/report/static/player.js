@@ -83,9 +83,14 @@ class Player {
     const frame = this.frames.numbers[index];
     if (slot.classList.toggle("absent", frame === undefined)) return;
     const [image, notice, caption] = ["img", ".borrowed", ".caption"].map((s) => slot.querySelector(s));
-    const picture = this.pictures.find(index);
+    const picture = this.pictures.find(index, slot.id === "current");
     image.hidden = !picture;
-    if (picture) image.src = picture.url;
+    if (picture && image.getAttribute("src") !== picture.url) {
+      image.src = picture.url;
+      // Until it has come, the last frame's picture must not pass for this one's.
+      image.classList.add("loading");
+      image.onload = () => image.classList.remove("loading");
+    }
     notice.hidden = picture?.frame === frame;
     notice.textContent = picture ? `No preview. This shows frame ${picture.frame}.` : "No preview.";
     const quality = this.frames.quality(index);

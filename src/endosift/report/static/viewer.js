@@ -8,7 +8,7 @@ class Viewer {
     this.data = data;
     this.frames = new Frames(data);
     this.cursor = new Cursor(this.frames.length);
-    this.labels = new Labels(this.frames, store, data.classes);
+    this.labels = new Labels(this.frames, store, data);
     this.colourOf = colourFinder(this.labels, data);
     this.thresholds = new Thresholds(this.frames, this.labels);
     this.pictures = makePictures(this.frames);
@@ -29,8 +29,8 @@ class Viewer {
   // The page opens on the frame that its address names, or else on the first that shows tissue.
   #open() {
     const { frames } = this;
-    const named = Number.parseInt(addressValue("frame"), 10);
-    if (named >= 0) return this.cursor.moveTo(frames.indexOf(named));
+    const [named, image] = [Number.parseInt(addressValue("frame"), 10), frames.files?.indexOf(addressValue("file"))];
+    if (named >= 0 || image >= 0) return this.cursor.moveTo(image >= 0 ? image : frames.indexOf(named));
     this.cursor.moveTo(frames.numbers.findIndex((_, index) => frames.quality(index) === "informative"));
     if (this.cursor.index) this.labelling.say("This is the first informative frame.");
   }

@@ -44,7 +44,7 @@ def plot(points, rows):
 
 if __name__ == "__main__":
     folder = Path("example-embeddings")
-    tissues = ("mosaic", "nuclei", "whorls")
+    tissues = ("epithelium", "nuclei", "whorls")
     settings = Simulation(n_patients=6, n_frames=16, size=256, tissues=tissues)
     simulate_cohort(folder / "study", settings, force=True)
     labels = folder / "study" / "tissue.csv"

@@ -74,7 +74,7 @@ def compare(labels):
 
 
 def simulated_labels(folder):
-    settings = Simulation(n_patients=6, n_frames=20, size=256, tissues=("mosaic", "nuclei"))
+    settings = Simulation(n_patients=6, n_frames=20, size=256, tissues=("epithelium", "nuclei"))
     simulate_cohort(folder, settings, force=True)
     labels = pd.read_csv(folder / "tissue.csv")[["path", "label", "patient"]].drop_duplicates()
     return labels.assign(path=[str(folder / path) for path in labels["path"]])

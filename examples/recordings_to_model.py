@@ -13,7 +13,7 @@ from endosift.simulate.cohort import simulate_cohort
 from endosift.simulate.settings import Simulation
 
 folder = Path("example-study")
-small = {"n_frames": 20, "size": 256, "tissues": ("mosaic", "nuclei")}
+small = {"n_frames": 20, "size": 256, "tissues": ("epithelium", "nuclei")}
 recordings = simulate_cohort(folder / "study", Simulation(n_patients=6, **small), force=True)
 later = simulate_cohort(folder / "later", Simulation(n_patients=2, seed=1, **small), force=True)
 labels, later_labels = folder / "study" / "tissue.csv", folder / "later" / "tissue.csv"

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import cache
 
+import cv2
 import numpy as np
 
+from endosift.mosaics.building import MosaicBuilder
 from endosift.pipeline.analyzer import Analyzer
 from endosift.pipeline.settings import Settings
 from endosift.simulate.sweeps import Sweep
@@ -41,3 +43,37 @@ def path_error(found, truth):
     """The RMS distance between two paths of x + iy, once their means coincide."""
     errors = np.asarray(found) - truth
     return float(np.sqrt(np.mean(np.abs(errors - errors.mean()) ** 2)))
+
+
+def mosaics_of(pairs, **options):
+    builder = MosaicBuilder(**options)
+    for _, frame in pairs:
+        if frame is not None:
+            builder.add(frame)
+    return list(builder.mosaics())
+
+
+def fine_detail(image, sigmas=(1, 4)):
+    image = image.astype(np.float32)
+    return cv2.GaussianBlur(image, (0, 0), sigmas[0]) - cv2.GaussianBlur(image, (0, 0), sigmas[1])
+
+
+def detail_correlation(image, positions, truth, side=96, sigmas=(1, 4)):
+    """The mean correlation with the scene's fine detail, in a window at every fifth position.
+
+    Each window may slide a little, so that the error of the path is not counted twice.
+    """
+    ours, theirs, scores = fine_detail(image, sigmas), fine_detail(truth.scene, sigmas), []
+    for found, true in zip(positions[::5], truth.path[::5], strict=True):
+        window = cv2.getRectSubPix(ours, (side, side), (found.real, found.imag))
+        for reach, steps in ((side // 2, [0]), (1, np.linspace(-0.5, 0.5, 5))):
+            centres = [true + complex(x, y) for x in steps for y in steps]
+            size = (side + 2 * reach,) * 2
+            areas = [cv2.getRectSubPix(theirs, size, (c.real, c.imag)) for c in centres]
+            peaks = [
+                cv2.minMaxLoc(cv2.matchTemplate(a, window, cv2.TM_CCOEFF_NORMED)) for a in areas
+            ]
+            best = int(np.argmax([peak[1] for peak in peaks]))
+            true = centres[best] + complex(*peaks[best][3]) - reach * (1 + 1j)
+        scores.append(peaks[best][1])
+    return float(np.mean(scores))

@@ -23,7 +23,7 @@ def test_the_notebook_ends_in_a_validated_model(run_example, tmp_path):
     figures = read_json(tmp_path / "example-study" / "validation" / "metrics.json")["default"]
     assert figures["title"] == "tissue.model"
     assert figures["balanced_accuracy"] > 0.8
-    assert [row["predicted"] for row in names["validation"].verdicts] == ["mosaic", "nuclei"]
+    assert [row["predicted"] for row in names["validation"].verdicts] == ["epithelium", "nuclei"]
 
 
 @pytest.mark.extras

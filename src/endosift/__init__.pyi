@@ -11,6 +11,8 @@ from .models.tissue import TissueModel as TissueModel
 from .models.tissue_recipes import TissueRecipe as TissueRecipe
 from .models.triage import TriageModel as TriageModel
 from .models.triage import TriageRecipe as TriageRecipe
+from .mosaics.building import Mosaic as Mosaic
+from .mosaics.tissue_map import TissueMap as TissueMap
 from .pipeline.analyzer import Analyzer as Analyzer
 from .pipeline.results import FrameResult as FrameResult
 from .pipeline.results import Results as Results
@@ -23,4 +25,6 @@ from .workflows.export import export as export
 from .workflows.frames import KeptFrame as KeptFrame
 from .workflows.frames import analyze as analyze
 from .workflows.frames import frames as frames
+from .workflows.mosaic import Mosaics as Mosaics
+from .workflows.mosaic import mosaic as mosaic
 from .workflows.train import train as train

@@ -19,7 +19,7 @@ from endosift.geometry.view import View
 from endosift.io.labels import read_labels
 from endosift.models.loading import load_model
 
-TISSUES = ("mosaic", "nuclei")
+TISSUES = ("epithelium", "nuclei")
 _SMALL = {"hidden_size": 16, "num_hidden_layers": 6, "num_attention_heads": 2}
 _STAGES = {"hidden_sizes": [8, 8, 16, 16], "depths": [1] * 4}
 NETWORKS = {
@@ -174,7 +174,7 @@ def test_dinov2_works_offline_on_unseen_simulated_patients(rows, tmp_path, monke
     assert agreement(model, [pixels for pixels, _ in stills], rotated) == 1
 
     joined = np.hstack([stills[0][0][:, :128], stills[-1][0][:, 128:]])
-    regions = model.evidence(View(joined, Field.disc((256, 256), 128, 128, 220)), "mosaic").map
+    regions = model.evidence(View(joined, Field.disc((256, 256), 128, 128, 220)), "epithelium").map
     assert regions[:, :2].sum() > 0 > regions[:, 3:].sum()
 
 

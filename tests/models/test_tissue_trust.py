@@ -15,7 +15,7 @@ from endosift.models.loading import load_model
 from endosift.simulate.frames import simulate_frames
 from endosift.simulate.settings import Simulation
 
-TISSUES = ("mosaic", "nuclei", "elastin")
+TISSUES = ("epithelium", "nuclei", "elastin")
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,7 @@ def cross_validated(encoder, frames, labels, groups):
 
 def test_shuffled_labels_score_chance_by_patient_but_not_by_frame(tmp_path):
     settings = Simulation(
-        n_patients=16, n_frames=10, size=128, tissues=("mosaic",), noise_share=0, motion_share=0
+        n_patients=16, n_frames=10, size=128, tissues=("epithelium",), noise_share=0, motion_share=0
     )
     simulate_cohort(tmp_path / "cohort", settings)
     dataset = Dataset.of(read_labels(tmp_path / "cohort" / "tissue.csv"), workers=Workers(1))

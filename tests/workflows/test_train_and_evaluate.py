@@ -224,7 +224,9 @@ def test_a_model_recognises_its_training_recording_trimmed_and_saved_anew(
     write_tiff(
         tmp_path / "new.tif", np.array(frames_of(cohort / "recordings" / "patient-01.mpeg")[10:])
     )
-    table = write_rows(tmp_path / "t.csv", [{"path": "new.tif", "label": "mosaic", "patient": "x"}])
+    table = write_rows(
+        tmp_path / "t.csv", [{"path": "new.tif", "label": "epithelium", "patient": "x"}]
+    )
     command = ("evaluate", "tissue", table, "--model", tissue_model, "-o", tmp_path / "out")
     assert "trained on new.tif" in fail(*command)
     succeed(*command, "--allow-leaks")

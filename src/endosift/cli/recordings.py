@@ -111,6 +111,9 @@ def analyze(
     help="The tissue class or quality to write.",
 )
 @click.option(
+    "--views", is_flag=True, help="Write only the best frame of each different view of the tissue."
+)
+@click.option(
     "--format",
     type=click.Choice(["tif", "mp4", "images"]),
     help="What each recording of a cohort becomes. [default: tif; images for stills]",

@@ -33,8 +33,8 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
     "--tissues",
     callback=_names,
     metavar="A,B",
-    help="The scenes to deal to the patients, from elastin, nuclei, whorls, mosaic, villi, stroma, "
-    "crypts, vessels, nerves and elongated.",
+    help="The scenes to deal to the patients, from elastin, nuclei, whorls, epithelium, villi, "
+    "stroma, crypts, vessels, nerves and elongated.",
 )
 @click.option(
     "--noises",

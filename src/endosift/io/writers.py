@@ -180,20 +180,24 @@ def _brightness(pixels: Array) -> Array:
 
 
 def _write_images(folder: Path, frames: Iterator[Frame], pixel_size: float | None) -> int:
+    count = 0
+    for frame in frames:
+        write_image(folder / _image_name(frame, folder), frame.pixels, pixel_size)
+        count += 1
+    return count
+
+
+def write_image(path: Path, pixels: Array, pixel_size: float | None) -> None:
+    """Write one grey image: a PNG, or else a TIFF from which ImageJ reads the pixel size."""
     import tifffile
     from PIL import Image
 
-    count = 0
-    for frame in frames:
-        pixels = np.ascontiguousarray(frame.pixels)
-        path = folder / _image_name(frame, folder)
-        if path.suffix.lower() == ".png":
-            Image.fromarray(pixels).save(path, compress_level=1)
-        else:
-            options = _imagej_options(pixel_size) if pixels.dtype in _IMAGEJ_TYPES else {}
-            tifffile.imwrite(path, pixels, photometric="minisblack", **options)
-        count += 1
-    return count
+    pixels = np.ascontiguousarray(pixels)
+    if path.suffix.lower() == ".png":
+        Image.fromarray(pixels).save(path, compress_level=1)
+    else:
+        options = _imagej_options(pixel_size) if pixels.dtype in _IMAGEJ_TYPES else {}
+        tifffile.imwrite(path, pixels, photometric="minisblack", **options)
 
 
 def _image_name(frame: Frame, folder: Path) -> str:

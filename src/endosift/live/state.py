@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from endosift.geometry.view import View
+from endosift.mosaics.trail import Trail, TrailNews
 from endosift.pipeline.analyzer import longest_interval
 from endosift.pipeline.results import FrameResult
 from endosift.pipeline.stages import FrameWithNeighbours
@@ -44,7 +45,7 @@ class Delivery:
 
 
 class LiveState:
-    """Holds the latest verdict and a short history. Writing to it only stores references.
+    """Holds the latest verdict, a short history and the mosaic. Writing to it encodes no picture.
 
     `status` is one of:
 
@@ -66,6 +67,7 @@ class LiveState:
         self._history: deque[tuple[FrameResult, float | None]] = deque(maxlen=HISTORY)
         self._intervals: deque[float] = deque(maxlen=9)
         self._latest: Delivery | None = None
+        self._trail = Trail()
         self._heard: float | None = None
         self._newest_arrival = self._newest_judged = self._resumed = float("-inf")
         self._delays: deque[tuple[float, float]] = deque(maxlen=HISTORY)
@@ -94,6 +96,8 @@ class LiveState:
                 self.counts[result.quality] += 1
                 self._history.append((result, delivery.work))
                 self._delays.append((delivery.arrived, delivery.delay))
+            if delivery.frame is not None:
+                self._trail.add(delivery.frame)
             if result.quality != "dropped":
                 self._newest_judged = delivery.arrived
                 self._latest = delivery if result.repeat_of is None else self._latest
@@ -134,6 +138,11 @@ class LiveState:
             ],
         }
         return state, latest.frame.view if latest and latest.frame else None
+
+    def mosaic(self, after: int = -1) -> TrailNews | None:
+        """Return what has been added to the mosaic since that frame, if there is a mosaic."""
+        with self._lock:
+            return self._trail.news(after)
 
     def _current_delay(self) -> float:
         """The median over the last second's frames; earlier ones may have come at another pace."""

@@ -11,7 +11,7 @@ from endosift.geometry.view import View
 from endosift.models.evidence import Evidence
 from endosift.pipeline.results import FrameResult
 from endosift.report.palette import AGAINST_COLOUR, OUTSIDE_COLOUR, SUPPORT_COLOUR, bgr
-from endosift.report.pictures import jpeg, shrink
+from endosift.report.pictures import frame_picture, jpeg, scaled_like, shrink
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,12 @@ class Exhibit:
 
 def exhibit(result: FrameResult, view: View, evidence: Evidence | None) -> Exhibit:
     """Draw a frame and, where there is any, the evidence for its class."""
-    picture = jpeg(shrink(view.stretched, 600), 80)
+    picture = jpeg(frame_picture(view, 600), 80)
     if evidence is None:
         return Exhibit(result, picture)
     similar = tuple((e.label, e.similarity, jpeg(shrink(e.picture, 200))) for e in evidence.similar)
-    return Exhibit(result, picture, evidence.tissue, jpeg(_tinted(view, evidence.map), 80), similar)
+    overlay = scaled_like(view, _tinted(view, evidence.map))
+    return Exhibit(result, picture, evidence.tissue, jpeg(overlay, 80), similar)
 
 
 def mask_picture(field: Field, view: View | None) -> bytes:

@@ -1,4 +1,4 @@
-"""Colours that colour-blind readers can tell apart (Okabe and Ito's, then Paul Tol's)."""
+"""Colours that colour-blind readers can tell apart (Okabe and Ito's, and Paul Tol's)."""
 
 from collections.abc import Iterable
 from itertools import cycle
@@ -14,10 +14,10 @@ OUTSIDE_COLOUR = "#B5D3EE"
 CLASS_COLOURS = (
     "#0072B2",
     "#CC79A7",
-    "#56B4E9",
+    "#DDCC77",
     "#D55E00",
     "#332288",
-    "#DDCC77",
+    "#56B4E9",
     "#882255",
     "#999933",
 )

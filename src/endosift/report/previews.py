@@ -7,7 +7,7 @@ from pathlib import Path
 from endosift.geometry.view import View
 from endosift.pipeline.results import FrameResult
 from endosift.report.best import BestFrames
-from endosift.report.pictures import decode, displayed, jpeg, shrink
+from endosift.report.pictures import decode, frame_picture, jpeg, shrink
 
 BUDGET = 17_000_000
 _LARGE, _SMALL = 600, 300
@@ -48,12 +48,12 @@ class Previews:
         """Take the next distinct frame."""
         self._best.add(result, view)
         if self.full_frames is not None:
-            picture = jpeg(displayed(view, result.reason), 92)
+            picture = jpeg(frame_picture(view, None, result.reason), 92)
             (self.full_frames / f"{result.frame:06d}.jpg").write_bytes(picture)
         priority = self._priority(result)
         if priority <= self._floor:
             return
-        image = shrink(displayed(view, result.reason), self._side)
+        image = frame_picture(view, self._side, result.reason)
         self._store(result.frame, jpeg(image))
         heapq.heappush(self._heap, (priority, result.frame))
         if max(image.shape) > _SMALL:

@@ -10,8 +10,10 @@ from urllib.parse import quote
 from endosift.geometry.field import Field
 from endosift.io.files import file_digest
 from endosift.models.evidence import Evidence
+from endosift.mosaics.building import MosaicBuilder
 from endosift.pipeline.results import FrameResult
 from endosift.report.gallery import exhibit, mask_picture
+from endosift.report.mosaics import report_mosaics
 from endosift.report.pages import render
 from endosift.report.previews import Previews
 from endosift.report.viewer import viewer_context
@@ -28,6 +30,7 @@ def write_report(
     field: Field | None,
     evidence: Mapping[int, Evidence],
     stills: Sequence[Path] = (),
+    mosaics: MosaicBuilder | None = None,
 ) -> None:
     """Write ``report.html``.
 
@@ -46,6 +49,8 @@ def write_report(
     stills
         The file of each frame, in a folder of stills. Labels are then kept under each image's own
         digest, and so outlast a change to the rest of the folder.
+    mosaics
+        The kept frames, collected while the recording was analysed.
     """
     best = previews.best()
     view = best[0][1] if best else None
@@ -56,6 +61,7 @@ def write_report(
         "field": field,
         "mask": None if field is None else mask_picture(field, view),
     }
+    context["mosaics"] = mosaics and report_mosaics(mosaics, results, context["class_colours"])
     data, folder = context["data"], previews.full_frames
     data |= {
         "label_path": summary["label_path"],

@@ -12,6 +12,7 @@ from endosift.simulate.scanning import Scanner
 from endosift.simulate.scenes import paint_scene
 from endosift.simulate.schedule import Truth, schedule
 from endosift.simulate.settings import Simulation
+from endosift.simulate.sweeps import Sweep
 
 
 class SimulatedFrame(NamedTuple):
@@ -29,7 +30,9 @@ class SimulatedBundle(NamedTuple):
     centres: Array
 
 
-def simulate_frames(settings: Simulation, patient: int = 0) -> Iterator[SimulatedFrame]:
+def simulate_frames(
+    settings: Simulation, patient: int = 0, *, sweep: Sweep | None = None
+) -> Iterator[SimulatedFrame]:
     """Yield the distinct frames of one patient, before any repeat or codec.
 
     Parameters
@@ -38,12 +41,14 @@ def simulate_frames(settings: Simulation, patient: int = 0) -> Iterator[Simulate
         What to simulate.
     patient
         A number from 0. With the seed it fixes the tissue, the probe and every movement.
+    sweep
+        Its frames come first, seen through the same probe, and are of no one tissue.
 
     Examples
     --------
     >>> pixels, truth = next(simulate_frames(Simulation(size=128)))
     >>> pixels.shape, truth.tissue
-    ((128, 128), 'mosaic')
+    ((128, 128), 'epithelium')
     """
     rng = np.random.default_rng([settings.seed, 1, patient])
     truths = schedule(settings, patient, rng)
@@ -52,6 +57,9 @@ def simulate_frames(settings: Simulation, patient: int = 0) -> Iterator[Simulate
     detector = Detector(camera.optics, rng, settings.grain)
     tissues = dict.fromkeys(truth.tissue for truth in truths)
     scenes = {tissue: paint_scene(tissue, rng) for tissue in tissues}
+    for brightness in sweep.under(camera.optics.cores) if sweep else ():
+        pixels = camera.expose(detector.tissue(brightness), "sweep")
+        yield SimulatedFrame(pixels, Truth("informative", "sweep", ""))
     for truth in truths:
         brightness = scanner.scan(scenes[truth.tissue], truth.quality, truth.kind)
         if truth.quality == "noise":

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from endosift._types import Array
+from endosift.simulate.settings import FORMER_NAMES
 from endosift.simulate.textures import (
     CANVAS,
     blur,
@@ -28,7 +29,7 @@ def paint_scene(tissue: str, rng: np.random.Generator) -> Array:
     Returns float32 of shape (height, width, 2), with a mean of 1: the layer in focus, and another
     beneath it.
     """
-    sharp = _PAINTERS[tissue](rng)
+    sharp = _PAINTERS[FORMER_NAMES.get(tissue, tissue)](rng)
     sharp *= np.exp(rng.uniform(0.04, 0.13) * (clouds(rng, 4) + clouds(rng, 11)))
     # Tissue is not flat, so parts of it lie out of focus.
     focus = step(clouds(rng, 130) + rng.uniform(0, 1.5), 1.0) * rng.uniform(0.4, 0.75) + 0.25
@@ -66,7 +67,7 @@ def _whorls(rng: np.random.Generator) -> Array:
     return warp(rng, np.exp(0.4 * blur(layers, 0.7)), 60, 0.08)
 
 
-def _mosaic(rng: np.random.Generator) -> Array:
+def _epithelium(rng: np.random.Generator) -> Array:
     """Squamous cells with bright borders, and the odd capillary loop."""
     seeds = scatter(rng, rng.uniform(11, 26), 0.22)
     _, cell = nearest(seeds)
@@ -129,7 +130,7 @@ _PAINTERS: dict[str, Callable[[np.random.Generator], Array]] = {
     "elastin": _elastin,
     "nuclei": _nuclei,
     "whorls": _whorls,
-    "mosaic": _mosaic,
+    "epithelium": _epithelium,
     "villi": _villi,
     "stroma": _stroma,
     "crypts": _crypts,

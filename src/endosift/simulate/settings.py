@@ -6,9 +6,10 @@ from typing import Literal
 from endosift.errors import InputError
 
 TISSUES = (
-    *("elastin", "nuclei", "whorls", "mosaic", "villi", "stroma", "crypts", "vessels"),
+    *("elastin", "nuclei", "whorls", "epithelium", "villi", "stroma", "crypts", "vessels"),
     *("nerves", "elongated"),
 )
+FORMER_NAMES = {"mosaic": "epithelium"}
 NO_SIGNALS = ("grain", "lines", "white", "dark", "saturated", "sparks", "hum")
 BLURS = ("defocus", "bubble")
 NOISES = NO_SIGNALS + BLURS
@@ -72,7 +73,7 @@ class Simulation:
     n_frames: int = 60
     size: int = 320
     fps: float = 12.0
-    tissues: tuple[str, ...] = ("mosaic", "nuclei")
+    tissues: tuple[str, ...] = ("epithelium", "nuclei")
     tissues_per_patient: int = 1
     noise_share: float = 0.1
     motion_share: float = 0.1
@@ -89,7 +90,7 @@ class Simulation:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        _check_names("tissues", self.tissues, TISSUES)
+        _check_names("tissues", tuple(FORMER_NAMES.get(t, t) for t in self.tissues), TISSUES)
         _check_names("noises", self.noises, NOISES)
         _check_names("motions", self.motions, MOTIONS)
         _check_names("paces", self.paces, (*PACES, "apart"))

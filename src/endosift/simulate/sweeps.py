@@ -1,6 +1,6 @@
 """A probe that sweeps over one scene along a known path, to test mosaics against the truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,7 +10,7 @@ from endosift._types import Array
 from endosift.errors import InputError
 from endosift.geometry.field import disc_mask
 from endosift.simulate.scenes import paint_scene
-from endosift.simulate.textures import FIELD, blur, clouds, look_up
+from endosift.simulate.textures import CANVAS, FIELD, blur, clouds, look_up, pixel_grid
 
 PATHS = ("eight", "spiral", "wander", "pauses")
 
@@ -68,11 +68,17 @@ class Sweep:
 
     @classmethod
     def over(
-        cls, tissue: str, path: str, *, n_frames: int = 150, size: int = 300, seed: int = 0
+        cls,
+        tissue: str | Sequence[str],
+        path: str,
+        *,
+        n_frames: int = 150,
+        size: int = 300,
+        seed: int = 0,
     ) -> "Sweep":
-        """A sweep over one of the simulator's tissues, along one of `PATHS`."""
+        """A sweep along one of `PATHS`, over a simulated tissue or several side by side."""
         rng = np.random.default_rng([seed, 3])
-        scene = paint_scene(tissue, rng)[..., 0]
+        scene = _side_by_side([tissue] if isinstance(tissue, str) else tissue, rng)
         side = round(len(scene) * size / FIELD)
         how = cv2.INTER_CUBIC if size > FIELD else cv2.INTER_AREA
         centres = side * (0.5 + 0.5j) + size * _REACH * _path(path, n_frames, rng)
@@ -93,13 +99,19 @@ class Sweep:
         light *= 170 / np.percentile(self.scene[::4, ::4], 99.5)
         inside = disc_mask(points.shape, middle, middle, middle - 1) | (not self.disc)
         level = 0.0
-        for values in self.readings(points):
+        for values in self._readings(points):
             level = 0.8 * level + 0.6 * self.gain * rng.normal()
             grain = 2.4 * blur(rng.standard_normal(points.shape, np.float32), 0.7)
             values += self.grain * np.sqrt(np.maximum(values, 0)) * grain
             yield np.rint(values * light * np.exp(level)).clip(0, 255).astype(np.uint8) * inside
 
-    def readings(self, points: Array) -> Iterator[Array]:
+    def under(self, cores: Array) -> Iterator[Array]:
+        """Yield for each frame the brightness under cores, given as x + iy in diameters."""
+        # OpenCV limits each side of a map to 32,767 entries.
+        folded = np.resize(cores * self.size, (len(cores) // 256 + 1, 256))
+        return (values.ravel()[: len(cores)] for values in self._readings(folded))
+
+    def _readings(self, points: Array) -> Iterator[Array]:
         """Yield for each frame the brightness of the scene under a 2-D array of its `points`."""
         rng = np.random.default_rng([self.seed, 5])
         points = points.astype(np.complex64)
@@ -118,6 +130,16 @@ class Sweep:
             moved -= self.drag * pull * rim
             yield look_up(self.scene, moved.real, moved.imag)
             turn *= complex(np.exp(1j * rng.normal(0, self.twist)))
+
+
+def _side_by_side(tissues: Sequence[str], rng: np.random.Generator) -> Array:
+    """Each tissue fills a sector of the scene, with winding borders."""
+    scenes = [paint_scene(tissue, rng)[..., 0] for tissue in tissues]
+    if len(scenes) == 1:
+        return scenes[0]
+    x, y = (steps - CANVAS / 2 + 25 * clouds(rng, 150) for steps in pixel_grid())
+    sectors = (np.arctan2(y, x) / (2 * np.pi) % 1 * len(scenes)).astype(int) % len(scenes)
+    return np.asarray(sum(scene * blur(sectors == n, 6) for n, scene in enumerate(scenes)))
 
 
 def _path(kind: str, n_frames: int, rng: np.random.Generator) -> Array:

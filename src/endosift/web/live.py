@@ -14,11 +14,13 @@ from endosift.errors import InputError
 from endosift.io.locations import read_note, write_note
 from endosift.live.state import HISTORY, LiveState
 from endosift.report import palette
+from endosift.report.mosaics import live_mosaic
 from endosift.report.pages import data_url, render
-from endosift.report.pictures import displayed, jpeg, shrink
+from endosift.report.pictures import frame_picture, jpeg
 from endosift.web.server import listen, new_secret, serve
 
 _FAREWELL_SECONDS = 2.0
+_FRAME_KEYS = ("after", "shown", "tiled")
 
 
 @contextmanager
@@ -59,15 +61,20 @@ class _LivePage:
         return HTMLResponse(self._html)
 
     async def news(self, request: Request) -> Response:
-        """The news since frame `after`, with a picture unless it is of frame `shown`."""
+        """The news since frame `after`, with a picture unless it is of frame `shown`.
+
+        The mosaic comes with the tiles of frames later than `tiled`.
+        """
         try:
-            after, shown = (int(request.query_params.get(key, -1)) for key in ("after", "shown"))
+            after, shown, tiled = (int(request.query_params.get(key, -1)) for key in _FRAME_KEYS)
         except ValueError:
-            raise InputError("'after' and 'shown' are frame numbers.") from None
+            raise InputError("'after', 'shown' and 'tiled' are frame numbers.") from None
         state, view = self._state.snapshot(after)
         if view is not None and state["verdict"]["frame"] != shown:
-            picture = shrink(displayed(view, state["verdict"]["reason"]), 800)
+            picture = frame_picture(view, 800, state["verdict"]["reason"])
             state["picture"] = str(data_url(jpeg(picture, 85)))
+        if (news := self._state.mosaic(tiled)) is not None:
+            state["mosaic"] = live_mosaic(news)
         self._last_poll = perf_counter()
         if state["status"] in ("ended", "stopped", "failed"):
             self._told_of_end.set()

@@ -11,8 +11,12 @@ from endosift.io.atomic import atomic_file
 from endosift.models.textures import TEXTURES
 from endosift.models.triage import TriageRecipe
 from endosift.pipeline.tasks import Progress, silent
-from endosift.simulate.cohort import simulate_cohort, simulate_recording
+from endosift.simulate.cohort import simulate_cohort
+from endosift.simulate.export import export_recording
+from endosift.simulate.frames import simulate_frames
 from endosift.simulate.settings import PRESETS, Simulation
+from endosift.simulate.sweeps import Sweep
+from endosift.simulate.textures import FIELD
 from endosift.workflows.cohort import analyze_cohort
 from endosift.workflows.train import Labels, train
 
@@ -20,7 +24,7 @@ _COHORT = Simulation(
     n_patients=9,
     n_frames=30,
     size=384,
-    tissues=("mosaic", "nuclei", "whorls"),
+    tissues=("epithelium", "nuclei", "whorls"),
     tissues_per_patient=2,
 )
 _MARKER = "demo.json"
@@ -35,14 +39,21 @@ def run_demo(folder: Path, progress: Progress = silent) -> Path:
     recording = folder / f"unseen-patient{_COHORT.suffix}"
     progress("Simulating an unseen patient", 0, None)
     with atomic_file(recording, force=True) as partial:
-        longer = replace(_COHORT, n_frames=240, tissues_per_patient=3)
-        simulate_recording(partial, longer, patient=_COHORT.n_patients)
+        _simulate_unseen_patient(partial)
     (outcome,) = analyze_cohort(
         recording, folder / "results", tissue_model=model, force=True, progress=progress
     ).outcomes
     if outcome.error is not None:
         raise InputError(outcome.error)
     return outcome.folder / "report.html"
+
+
+def _simulate_unseen_patient(path: Path) -> None:
+    """A steady sweep across three tissues, and then a restless hand."""
+    settings = replace(_COHORT, n_frames=120, tissues_per_patient=3)
+    sweep = Sweep.over(_COHORT.tissues, "spiral", n_frames=120, size=FIELD)
+    frames = simulate_frames(settings, _COHORT.n_patients, sweep=sweep)
+    export_recording(path, (frame.pixels for frame in frames), settings)
 
 
 def run_paper_protocol(folder: Path, progress: Progress = silent) -> dict[str, Any]:

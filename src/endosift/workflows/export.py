@@ -24,9 +24,9 @@ from endosift.io.label_names import spelling_key
 from endosift.io.label_row import fold_text
 from endosift.io.labels import LabelRow, LabelTables, table_paths
 from endosift.io.recording import Frame, Recording
-from endosift.io.tables import read_table
 from endosift.io.writers import EXPORT_MARK, FILE_SUFFIXES, write_frames
 from endosift.models.loading import as_bundle
+from endosift.mosaics.views import distinct_views
 from endosift.pipeline.analyzer import AnalyzedFrame
 from endosift.pipeline.recordings import ReadOptions
 from endosift.pipeline.results import QUALITIES, FrameResult
@@ -34,7 +34,7 @@ from endosift.pipeline.tasks import Progress, Workers, monitor
 from endosift.workflows.catalogue import Catalogue, Summary, summary_settings
 from endosift.workflows.cohort import Recordings, as_paths
 from endosift.workflows.corrections import corrected, located, read_corrections
-from endosift.workflows.results_folder import read_summary
+from endosift.workflows.results_folder import read_results, read_summary
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -80,6 +80,7 @@ def export(
     *,
     results: str | PathLike[str],
     keep: str = "informative",
+    views: bool = False,
     format: Format | None = None,
     labels: LabelTables = (),
     bundle: Bundle | str | PathLike[str] | None = None,
@@ -102,6 +103,9 @@ def export(
         The folder of a whole cohort's results, or that of one recording within it.
     keep : str
         The quality or tissue class of the frames to write.
+    views : bool
+        Write only the best frame of each different view, so that a resting probe gives one frame.
+        Two views lie at least half a field apart.
     format : {"tif", "mp4", "images"}, optional
         What each recording of a cohort becomes. By default a film is an ImageJ stack, and stills
         are images that keep their names.
@@ -137,7 +141,7 @@ def export(
     output, results, report = Path(output), Path(results), monitor(progress, cancel)
     if format is not None and format not in _SUFFIXES:
         raise InputError(f"`format` cannot be {format!r}. Use tif, mp4 or images.")
-    selection, workers = _Selection(fold_text(keep), as_bundle(bundle)), Workers(jobs)
+    selection, workers = _Selection(fold_text(keep), views, as_bundle(bundle)), Workers(jobs)
     found, errors = _with_results(recordings, results, workers, report)
     classes = [name for _, _, summary in found for name in summary["classes"]]
     corrections = read_corrections(labels, [path for path, _, _ in found], classes=classes)
@@ -174,6 +178,7 @@ class _Selection:
     """Which frames of a recording are written."""
 
     keep: str
+    views: bool
     bundle: Bundle | None
 
     def write(
@@ -201,20 +206,12 @@ class _Selection:
 
     def _wanted(self, source: _Source, rows: Sequence[LabelRow]) -> dict[int, str | None]:
         """The frames to write, each with its name if it is a still that has one in the results."""
-        stored = (
-            FrameResult(
-                int(row["frame"]),
-                file=row["file"] if row["file"] and source.summary["stills"] else None,
-                repeat_of=int(row["repeat_of"]) if row["repeat_of"] else None,
-                quality=row["quality"],
-                tissue=row["tissue"] or None,
-            )
-            for row in read_table(source.results / "frames.csv")
-        )
+        stored = read_results(source.results)
         pairs = corrected((AnalyzedFrame(result, None) for result in stored), rows)
         distinct = [result for result, _ in pairs if result.repeat_of is None]
-        if wanted := {result.frame: result.file for result in distinct if self._keeps(result)}:
-            return wanted
+        if wanted := [result for result in distinct if self._keeps(result)]:
+            wanted = _views(wanted, source) if self.views else wanted
+            return {r.frame: r.file if source.summary["stills"] else None for r in wanted}
         found = {name for r in distinct for name in (r.quality, r.tissue) if name}
         raise _NoSuchFramesError(
             f"no frame is '{self.keep}'. There are: {', '.join(sorted(found))}."
@@ -224,6 +221,13 @@ class _Selection:
         if self.keep in QUALITIES:
             return result.quality == self.keep
         return spelling_key(result.tissue or "") == spelling_key(self.keep)
+
+
+def _views(results: list[FrameResult], source: _Source) -> list[FrameResult]:
+    if "area_fields" not in source.summary:
+        raise InputError(f"{source.results}: has no places, which `views` needs. Analyse it again.")
+    field = source.summary["field"]
+    return distinct_views(results, field["diameter"]) if field else results
 
 
 def _with_results(

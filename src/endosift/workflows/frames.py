@@ -133,7 +133,7 @@ def analyze(
     """
     read_options = ReadOptions.given(settings, stills, bundle)
     analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), read_options)
-    with _running(path, analysis, monitor(progress, cancel)) as (analyzer, pairs):
+    with running(path, analysis, monitor(progress, cancel)) as (analyzer, pairs):
         results = Results(result for result, _ in pairs)
     results.classes = analyzer.classes
     return results
@@ -191,16 +191,17 @@ def frames(
     """
     read_options = ReadOptions.given(settings, stills, bundle)
     analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), read_options)
-    with _running(path, analysis, monitor(progress, cancel)) as (_, pairs):
+    with running(path, analysis, monitor(progress, cancel)) as (_, pairs):
         for result, frame in pairs:
             if frame is not None and result.quality == "informative":
                 yield KeptFrame(result, frame.view)
 
 
 @contextmanager
-def _running(
+def running(
     source: RecordingLike, analysis: Analysis, progress: Progress
 ) -> Iterator[tuple[Analyzer, Iterator[AnalyzedFrame]]]:
+    """The engine at work on a recording or an array. Warns of the file's faults at the end."""
     if not isinstance(source, str | PathLike | Recording):
         stack = _Stack(source)
         analyzer = analysis.analyzer_of(stack)

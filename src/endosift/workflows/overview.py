@@ -20,6 +20,7 @@ from endosift.workflows.catalogue import Catalogue, Summary
 COHORT_COLUMNS = (
     *("name", "source", "status", "error", "n_frames", "n_distinct", *QUALITIES),
     *("tissue", "confidence", "share", "uncertain", "warnings", "outdated", "copy_of"),
+    *("area_fields", "area_mm2"),
 )
 _OURS = re.compile("|".join(COHORT_COLUMNS) + "|share_.+")
 _OUTDATED = {

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import msgspec
+import numpy as np
+
 from endosift._version import __version__
 from endosift.errors import InputError
 from endosift.geometry.view import View
-from endosift.io.tables import TableWriter, write_table
+from endosift.io.tables import TableWriter, read_table, write_table
 from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
 from endosift.pipeline.results import FrameResult, columns
+from endosift.pipeline.stages import FrameWithNeighbours
 from endosift.pipeline.tally import SEGMENT_COLUMNS, Tally
 
 if TYPE_CHECKING:
+    from endosift.mosaics.building import MosaicBuilder
     from endosift.pipeline.recordings import Analysis
     from endosift.report.previews import Previews
 
@@ -44,22 +49,29 @@ class ResultsWriter:
         self._tally = Tally()
         self._results: list[FrameResult] = []
         self._scale: str | None = None
+        self._fields = self._square_mm = 0.0
         self._previews: Previews | None = None
+        self._mosaics: MosaicBuilder | None = None
         if report:
+            from endosift.report.mosaics import report_builder
             from endosift.report.previews import Previews
 
             self._previews = Previews(folder / "frames" if full_frames else None)
+            self._mosaics = report_builder(analyzer.tissue_model)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._frames.close()
+        if self._mosaics is not None:
+            self._mosaics.close()
 
     def add(self, pairs: Iterable[AnalyzedFrame]) -> None:
         for result, frame in pairs:
             if frame is not None:
                 self._add_picture(result, frame.view)
+                self._add_place(frame)
             self._frames.write(result.row())
             self._tally.add(result)
             if self._previews is not None:
@@ -87,6 +99,14 @@ class ResultsWriter:
         if self._previews is not None:
             self._previews.add(result, view)
 
+    def _add_place(self, frame: FrameWithNeighbours) -> None:
+        if self._mosaics is not None:
+            self._mosaics.add(frame)
+        if (new_area := frame.result.new_area) and frame.result.quality == "informative":
+            pixel_mm = (frame.view.pixel_size or 0) / 1000
+            self._fields += new_area
+            self._square_mm += new_area * int(np.count_nonzero(frame.view.mask)) * pixel_mm**2
+
     def _summary(self, name: str) -> dict[str, Any]:
         analyzer, settings = self._analyzer, self._analyzer.settings
         return {
@@ -95,6 +115,8 @@ class ResultsWriter:
             "n_frames": self._tally.n_frames,
             "n_distinct": self._tally.counts.total() - self._tally.counts["dropped"],
             "counts": dict(self._tally.counts),
+            "area_fields": None if settings.stills else round(self._fields, 2),
+            "area_mm2": float(f"{self._square_mm:.4g}") or None,
             "classes": list(analyzer.classes),
             "verdict": None if settings.stills else self._tally.verdict(),
             "fps": settings.fps,
@@ -125,6 +147,7 @@ class ResultsWriter:
             summary=summary,
             results=self._results,
             previews=previews,
+            mosaics=self._mosaics,
             field=self._analyzer.field,
             evidence=evidence,
             stills=files if summary["stills"] and len(files) == len(self._results) else (),
@@ -150,6 +173,17 @@ def read_summary(folder: Path) -> dict[str, Any]:
     if not isinstance(summary, dict) or not {"counts", "settings", "models"} <= summary.keys():
         raise InputError(f"{folder}: holds no results of `endosift analyze`. Name DIR/NAME.")
     return summary
+
+
+def read_results(folder: Path) -> Iterator[FrameResult]:
+    """The rows of a results folder's `frames.csv`."""
+    for number, row in enumerate(read_table(folder / "frames.csv"), 2):
+        cells = {name: text for name, text in row.items() if text}
+        odds = {name[2:]: text for name, text in cells.items() if name.startswith("p_")}
+        try:
+            yield msgspec.convert({**cells, "probabilities": odds}, FrameResult, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{folder / 'frames.csv'}, row {number}: {error}.") from None
 
 
 def is_complete(folder: Path, summary: Mapping[str, Any], report: bool, full_frames: bool) -> bool:

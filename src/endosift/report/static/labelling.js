@@ -66,8 +66,7 @@ class Labelling {
   // over, unless nothing else would change: then they are what the person means.
   #giveTissue(name) {
     const { frames, labels } = this;
-    const [first, last] = this.cursor.range;
-    const inRange = (index) => first <= index && index <= last;
+    const inRange = (index) => this.cursor.includes(index);
     const rejected = (index) => [...REJECTIONS, "unsure"].includes(labels.at(index) ?? frames.quality(index));
     const changesOthers = frames.some((index) => inRange(index) && !rejected(index) && labels.at(index) !== name);
     const spared = (index) => changesOthers && inRange(index) && rejected(index);
@@ -79,8 +78,8 @@ class Labelling {
   #apply(entryOf, verb, advance) {
     const [first, last] = this.cursor.range;
     this.player.pause();
-    this.labels.apply(first, last, entryOf);
-    this.say(`${verb} ${this.#span(first, last)}.`);
+    this.labels.apply(first, last, (index) => this.cursor.includes(index) && entryOf(index));
+    this.say(`${verb} ${this.#selection()}.`);
     if (advance && first === last && byId("uncertain-first").checked && this.nextUncertain()) return;
     this.cursor.select(null, advance ? last + 1 : this.cursor.index);
   }
@@ -112,6 +111,11 @@ class Labelling {
       this.say(`Removed ${name} from all reports.`);
     };
     this.say(`Removed ${name} here. `, element("button", { className: "link", onclick }, "Remove from all reports"));
+  }
+
+  #selection() {
+    const { only, range } = this.cursor;
+    return only ? `${counted(only.size, "frame")} of a region` : this.#span(...range);
   }
 
   #span(first, last) {
@@ -164,7 +168,7 @@ class Labelling {
   #showTarget() {
     const [label, note] = this.labels.entry(this.cursor.index);
     const own = label === null ? [] : [swatch(this.colourOf(label)), `yours: ${label}`];
-    byId("target").textContent = `Label ${this.#span(...this.cursor.range)}`;
+    byId("target").textContent = `Label ${this.#selection()}`;
     byId("own-label").replaceChildren(...own);
     byId("own-label").title = note ?? "";
     byId("range").setAttribute("aria-pressed", this.cursor.held);

@@ -14,6 +14,7 @@ const STATES = {
 const data = embedded("data");
 const colours = new Map(data.colours);
 const colourOf = (name) => colours.get(name);
+const mosaic = new LiveMosaic();
 let recent = [];
 let shown = -1;
 let over = false;
@@ -87,7 +88,7 @@ function show(state) {
 }
 
 async function poll() {
-  const query = new URLSearchParams({ after: recent.at(-1)?.frame ?? -1, shown });
+  const query = new URLSearchParams({ after: recent.at(-1)?.frame ?? -1, shown, tiled: mosaic.after });
   let pause = 500;
   try {
     const response = await fetch(`state?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
@@ -98,6 +99,7 @@ async function poll() {
     if (!over) pause = POLL_MS;
     remember(state.history);
     show(state);
+    await mosaic.update(state.mosaic);
   } catch {
     if (!over) show({ status: "lost" });
   }

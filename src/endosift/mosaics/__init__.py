@@ -1,0 +1,1 @@
+"""Placing frames on the tissue, and blending them into mosaics."""

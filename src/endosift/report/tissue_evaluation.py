@@ -99,16 +99,19 @@ def _results(metrics: Metrics, first: Metrics) -> Section:
         ),
         *difference_table(metrics, levels),
     ]
-    return Section("Results", _explanation(first), tables)
+    has_scores = any("classifier" not in own for own in metrics.values())
+    return Section("Results", _explanation(first, has_scores), tables)
 
 
-def _explanation(first: Metrics) -> str:
+def _explanation(first: Metrics, has_scores: bool) -> str:
     n_classes = sum(map(any, main_figures(first).get("confusion", ())))
     text = "Balanced accuracy is the mean recall over classes"
     text += f", so chance is {100 / n_classes:.0f}." if n_classes > 1 else "."
     if first["positive"] or first["background"]:
         text += " The predictive values, PPV and NPV, hold only for this mix of classes."
     text += " Verdicts are those that analyze gives."
+    if has_scores:
+        text += " Other classifiers' scores become verdicts by a rule of the same kind."
     if n_mixed := first["recordings"]["n_mixed"]:
         has_healthy = first["background"] or len(first["classes"]) == 2
         rule = "the disease that it shows" if has_healthy else "its commonest class"

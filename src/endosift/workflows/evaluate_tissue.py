@@ -26,8 +26,10 @@ from endosift.training.dataset import Dataset, column
 from endosift.training.metrics import paired_difference
 from endosift.training.tissue.fit import check_classes
 from endosift.training.tissue.frames import encode_frames, fit_encoders
+from endosift.training.tissue.review import missing_background
 from endosift.training.tissue.scores import (
     Classes,
+    Site,
     patient_verdicts,
     score_frames,
     site_verdicts,
@@ -67,6 +69,8 @@ def evaluate_tissue(
         )
     plan = EvaluationPlan(labels, "tissue", settings, model)
     classes = _classes(plan, recipes, model)
+    if model is None:
+        plan.warnings += missing_background(plan.dataset, classes.background)
     tables = _read_tables(plan, scores, classes, labels)
     encoders = (
         {name: [model.encoder] for name in recipes} if model else _encoders(plan, recipes, classes)
@@ -83,7 +87,7 @@ def evaluate_tissue(
     tested |= {name: folds.of_table(name, table) for name, table in tables.items()}
     scored, level = _scored_frames(folds, tested)
     first, first_name = next(iter(tested.values())), next(iter(tested))
-    _warn_about_sites(plan, first, classes)
+    _warn_about_sites(plan, first)
     metrics = {
         name: _score(own, first, scored) | {"level": level} | plan.facts
         for name, own in tested.items()
@@ -113,7 +117,7 @@ def _classes(
 
 
 def _class_names(dataset: Dataset, model: TissueModel | None) -> list[str]:
-    labelled = sorted({row.label for recording in dataset.recordings for row in recording.rows})
+    labelled = sorted(dataset.classes)
     if model is None:
         check_classes(set(labelled))
         return labelled
@@ -183,7 +187,7 @@ def _scored_frames(folds: TissueFolds, tested: Mapping[str, Tested]) -> tuple[Ma
     for name, own in tested.items():
         if missing := int((scored & ~own.answered).sum()):
             example = folds.examples[int((scored & ~own.answered).argmax())]
-            path = written_path(folds.plan.dataset.recordings[example.recording])
+            path = folds.plan.dataset.recordings[example.recording].name
             lack = (
                 f"{name} has no answer for {missing:,} of {counted(int(scored.sum()), 'frame')}, "
                 f"such as frame {example.frame} of {path}"
@@ -195,13 +199,23 @@ def _scored_frames(folds: TissueFolds, tested: Mapping[str, Tested]) -> tuple[Ma
     return scored, "frames"
 
 
-def _warn_about_sites(plan: EvaluationPlan, first: Tested, classes: Classes) -> None:
+def _warn_about_sites(plan: EvaluationPlan, first: Tested) -> None:
     if unjudged := [site for site in first.sites if site.verdict is None]:
         plan.warnings.append(
             f"No frame was kept in {counted(len(unjudged), 'recording')}, such as "
-            f"{written_path(plan.dataset.recordings[unjudged[0].first.recording])}. Those get no "
-            "verdict, and the figures for recordings leave them out."
+            f"{_site_path(plan.dataset, unjudged[0], False)}. Those get no verdict, and the "
+            "figures for recordings leave them out."
         )
+
+
+def _site_path(dataset: Dataset, site: Site, as_written: bool) -> str:
+    """A recording's path, or that of the folder of some stills.
+
+    A report is passed on, so it gives only the part below the folder that holds them all.
+    """
+    recording = dataset.recordings[site.first.recording]
+    path = written_path(recording) if as_written else recording.name
+    return re.sub(r"[/\\]?[^/\\]*$", "", path, count=1) or "." if recording.is_still else path
 
 
 def _score(own: Tested, first: Tested, scored: Mask) -> dict[str, Any]:
@@ -230,13 +244,16 @@ def _evaluation(
     predictions = [
         row for name, own in tested.items() for row in _frame_rows(dataset, name, own, scored)
     ]
-    verdicts = [row for name, own in tested.items() for row in _verdict_rows(dataset, name, own)]
+    verdicts, shown = (
+        [row for name, own in tested.items() for row in _verdict_rows(dataset, name, own, written)]
+        for written in (True, False)
+    )
     outcomes = {name: own.held_out.voted()[scored] for name, own in tested.items()}
     examples = [folds.examples[n] for n in np.flatnonzero(scored)]
     mistakes = find_mistakes(dataset, examples, next(iter(outcomes.values())), names)
     labels = column(frames.examples, "label")
     entropies = {name: frames.entropies[labels == name] for name in names}
-    document = partial(tissue_document, metrics, outcomes, verdicts, mistakes, entropies)
+    document = partial(tissue_document, metrics, outcomes, shown, mistakes, entropies)
     return Evaluation(metrics, predictions, verdicts, folds.plan.warnings, _document=document)
 
 
@@ -264,12 +281,13 @@ def _frame_rows(dataset: Dataset, method: str, own: Tested, scored: Mask) -> lis
     ]
 
 
-def _verdict_rows(dataset: Dataset, method: str, own: Tested) -> list[Row]:
+def _verdict_rows(dataset: Dataset, method: str, own: Tested, as_written: bool) -> list[Row]:
     rows = []
-    for fold, first, label, verdict, _ in own.sites:
-        row: Row = {"method": method, "path": written_path(dataset.recordings[first.recording])}
-        row |= {"patient": first.patient, "label": label, "fold": fold, "predicted": None}
-        if verdict is not None:
+    for site in own.sites:
+        row: Row = {"method": method, "path": _site_path(dataset, site, as_written)}
+        row |= {"patient": site.first.patient, "label": own.held_out.classes.names[site.label]}
+        row |= {"fold": site.fold, "predicted": None}
+        if (verdict := site.verdict) is not None:
             row |= {"predicted": verdict.tissue, "confidence": verdict.confidence}
             row |= {f"p_{name}": value for name, value in verdict.probabilities.items()}
             row |= {"share": verdict.share} | (

@@ -14,11 +14,13 @@ from endosift.models.tissue_encoders import Encoder
 from endosift.pipeline.voting import Voting
 from endosift.training.dataset import column
 from endosift.training.metrics import Outcomes
-from endosift.training.tissue.fit import fit_tissue
+from endosift.training.tissue.fit import fit_frames, fit_tissue
 from endosift.training.tissue.frames import TissueFrames
 from endosift.training.tissue.scores import Classes, HeldOut, Site, site_verdicts
 from endosift.workflows.evaluation import changed_settings
 from endosift.workflows.evaluation_plan import EvaluationPlan
+
+_LEAP = 2**20
 
 
 class Tested(NamedTuple):
@@ -41,11 +43,11 @@ class TissueFolds:
         self._order = np.concatenate([np.flatnonzero(test) for test in self._tests.values()])
         self._folds = np.repeat(list(self._tests), [test.sum() for test in self._tests.values()])
         self.examples = [frames.examples[n] for n in self._order]
-
-    @property
-    def has_truth(self) -> Mask:
-        """The frames with a label of their own. A site's disease is only somewhere in it."""
-        return self._labelled.take(self._order)
+        self._places = self._voting_places()
+        labels, covers_site = (column(self.examples, name) for name in ("label", "covers_site"))
+        is_disease = (labels != classes.background) & (classes.background is not None)
+        #: The frames with a label of their own. A site's disease is only somewhere in it.
+        self.has_truth: Mask = (labels != "") & ~(covers_site & is_disease)
 
     def test(self, name: str, encoders: Sequence[Encoder], given: TissueModel | None) -> Tested:
         """Train on all but each fold with that fold's encoder, or take the `given` model."""
@@ -65,7 +67,7 @@ class TissueFolds:
         scores = [table.at(recordings[e.recording].path, e.frame) for e in self.examples]
         answered, never = np.array([bool(s) for s in scores]), np.zeros(len(scores), bool)
         held_out = HeldOut(
-            *(self.classes, self.examples, self._folds),
+            *(self.classes, self.examples, self._folds, self._places),
             probabilities=np.array([s.probabilities if s else nothing for s in scores]),
             choices=np.array([s.predicted if s else 0 for s in scores]),
             novel=never,
@@ -74,14 +76,14 @@ class TissueFolds:
             kept=self.frames.kept[self._order] & answered,
             voting=Voting(1, False),
             rules=dict.fromkeys(self._tests),
-        )
+        ).with_learned_rules(self.has_truth)
         facts = {"method": name, "title": name, "description": f"the scores in {table.name}"}
         return Tested(held_out, answered, held_out.sites(), False, facts)
 
     def learning_curve(
         self, encoders: Sequence[Encoder], whole: Tested, scored: Mask, level: str
     ) -> list[dict[str, Any]]:
-        """Refit the classifier alone, on the features that are there."""
+        """Refit on the features that are there; for frames, only the classifier."""
 
         def outcomes(held_out: HeldOut) -> Outcomes:
             if level == "frames":
@@ -90,21 +92,44 @@ class TissueFolds:
             return verdicts.outcomes[verdicts.given]
 
         def with_fewer(trains: Mapping[str, Mask]) -> Outcomes:
-            pairs = zip(trains.items(), encoders, strict=True)
+            pairs = list(zip(trains.items(), encoders, strict=True))
+            if level == "frames":
+                parts = [self._classify(encoder, own, fold) for (fold, own), encoder in pairs]
+                odds = np.concatenate(parts)
+                return outcomes(replace(whole.held_out, probabilities=odds, choices=odds.argmax(1)))
             models = {fold: fit_tissue(encoder, self.frames, own) for (fold, own), encoder in pairs}
             return outcomes(replace(self._held_out(models), kept=whole.held_out.kept))
 
         return self.plan.learning_curve(self.frames.examples, with_fewer, outcomes(whole.held_out))
 
+    def _classify(self, encoder: Encoder, train: Mask, fold: str) -> Array:
+        features = self.frames.features[encoder][self._tests[fold]]
+        return fit_frames(encoder, self.frames, train).probabilities(features)
+
+    def _voting_places(self) -> Array:
+        """Numbers that count distinct frames, and leap where no vote may reach across."""
+        recordings, ordinals = (column(self.examples, name) for name in ("recording", "ordinal"))
+        are_stills = np.array(
+            [e.read_options.settings.stills for e in self.plan.dataset.recordings]
+        )
+        follows = (
+            (np.diff(recordings) == 0) & (np.diff(ordinals) == 1) & ~are_stills[recordings[1:]]
+        )
+        places: Array = np.append(0, np.where(follows, 1, _LEAP).cumsum())
+        return places
+
     def _held_out(self, models: Mapping[str, TissueModel]) -> HeldOut:
         parts = [self._predict(models[fold], test) for fold, test in self._tests.items()]
         probabilities, novel, least, pruned = map(np.concatenate, zip(*parts, strict=True))
-        settings = self.plan.dataset.recordings[0].read_options.settings
+        window = next(iter(models.values())).recipe.window
+        votings = (
+            each.read_options.settings.voting(window) for each in self.plan.dataset.recordings
+        )
         return HeldOut(
-            *(self.classes, self.examples, self._folds, probabilities),
+            *(self.classes, self.examples, self._folds, self._places, probabilities),
             *(probabilities.argmax(axis=1), novel, least, pruned),
             kept=self.frames.kept[self._order] & ~pruned,
-            voting=settings.voting(next(iter(models.values())).recipe.window),
+            voting=max(votings),
             rules={fold: model.site_rule for fold, model in models.items()},
         )
 

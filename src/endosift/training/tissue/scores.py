@@ -1,8 +1,8 @@
 """Scoring held-out tissue predictions by frame, recording and patient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,11 +13,19 @@ from endosift.models.verdicts import SiteFrames, SiteRule, SiteVerdict, site_ver
 from endosift.pipeline.voting import Voting
 from endosift.training.dataset import LabelledFrame, column
 from endosift.training.metrics import Outcomes, by_patient, paired_difference, score
+from endosift.training.tissue.sites import (
+    HeldOutSite,
+    fit_site_rule,
+    members_of,
+    site_label,
+    weights_of,
+)
 
 WINDOWS = (1, 3, 5, 7, 9, 15, 25)
 
 
-class Classes(NamedTuple):
+@dataclass(frozen=True)
+class Classes:
     """The names of the classes; the one whose recall is the sensitivity; and the healthy one."""
 
     names: Sequence[str]
@@ -30,10 +38,12 @@ class Classes(NamedTuple):
         others = [name for name in self.names if name != self.positive]
         return self.background or (others[0] if len(others) == 1 else None)
 
-    def worst(self, names: Iterable[str]) -> str:
+    def worst(self, labels: Array) -> int:
         """The commonest disease, as a biopsy would name it; or else the commonest class."""
-        counts = Counter(names)
-        return max(sorted(counts), key=lambda name: (name != self.healthy, counts[name]))
+        return site_label(labels, np.ones(len(labels)), self.index(self.healthy))
+
+    def index(self, name: str | None) -> int | None:
+        return None if name is None else self.names.index(name)
 
     def score(self, outcomes: Outcomes) -> dict[str, Any]:
         """The figures of `metrics.score`, and those for any of several diseases against none."""
@@ -51,7 +61,7 @@ class Site(NamedTuple):
 
     fold: str
     first: LabelledFrame
-    label: str
+    label: int
     verdict: SiteVerdict | None
     is_mixed: bool
 
@@ -61,12 +71,14 @@ class HeldOut:
     """Each test frame of each fold, with what that fold's model made of it before voting.
 
     A frame is `kept` if triage and pruning keep it. `choices` are the frames' own classes, and
-    `rules` those for the verdicts of each fold's sites.
+    `rules` those for the verdicts of each fold's sites. Frames vote only on others whose `places`
+    are near their own.
     """
 
     classes: Classes
     examples: Sequence[LabelledFrame]
     folds: Array
+    places: Array
     probabilities: Array
     choices: Array
     novel: Mask
@@ -85,7 +97,7 @@ class HeldOut:
         predicted, means = self.choices.copy(), self.probabilities.copy()
         if voting.window > 1:
             members = np.flatnonzero(self._truth >= 0 if voters is None else voters)
-            places = self._places[members]
+            places = self.places[members]
             starts, ends = np.searchsorted(
                 places, [places - voting.before, places + voting.after + 1]
             )
@@ -107,42 +119,58 @@ class HeldOut:
 
     def sites(self) -> list[Site]:
         """Each site's label, and the verdict of `analyze`, in which unlabelled frames count."""
-        voted, groups = self.voted(self.kept), defaultdict(list)
-        for n, (fold, example) in enumerate(zip(self.folds.tolist(), self.examples, strict=True)):
-            groups[fold, example.recording].append(n)
-        has_none = np.isnan(self.probabilities).any(axis=1, keepdims=True)
-        own, means = (
-            np.where(has_none, np.eye(len(self.classes.names))[self.choices], each)
-            for each in (self.probabilities, voted.probabilities)
-        )
+        voted, sites = self.voted(self.kept), []
+        own, means = self._or_choices(self.probabilities), self._or_choices(voted.probabilities)
         arrays = (own, means, voted.predicted, self.novel, self.uncertain(voted))
-        return [
-            self._site(fold, np.array(members), arrays)
-            for (fold, _), members in groups.items()
-            if (self._truth[members] >= 0).any()
+        for fold, first, labels, kept in self._site_frames():
+            verdict = None
+            if len(kept):
+                frames = SiteFrames._make((*(a[kept] for a in arrays), self._weights(kept), None))
+                verdict = site_verdict(frames, self.classes.names, self.rules[fold])
+            is_mixed = len(np.unique(labels)) > 1
+            sites.append(Site(fold, first, self.classes.worst(labels), verdict, is_mixed))
+        return sites
+
+    def with_learned_rules(self, has_truth: Mask) -> "HeldOut":
+        """For another classifier's answers, each fold gets the rule that the other folds teach."""
+        known, own = np.where(has_truth, self._truth, -1), self._or_choices(self.probabilities)
+        sites = [
+            (
+                fold,
+                HeldOutSite(
+                    self.classes.worst(labels), known[kept], self._weights(kept), own[kept]
+                ),
+            )
+            for fold, _, labels, kept in self._site_frames()
+            if len(kept)
         ]
+        background = self.classes.index(self.classes.background)
+        rules = {
+            fold: fit_site_rule([site for other, site in sites if other != fold], background)
+            for fold in self.rules
+        }
+        return replace(self, rules=rules)
 
-    def _site(self, fold: str, members: Array, arrays: Sequence[Array]) -> Site:
-        labels, verdict = [self.examples[n].label for n in members if self.examples[n].label], None
-        if len(kept := members[self.kept[members]]):
-            weights = np.ones(len(kept))
-            frames = SiteFrames._make((*(each[kept] for each in arrays), weights, None))
-            verdict = site_verdict(frames, self.classes.names, self.rules[fold])
-        return Site(
-            fold,
-            self.examples[members[0]],
-            self.classes.worst(labels),
-            verdict,
-            len(set(labels)) > 1,
-        )
+    def _site_frames(self) -> Iterator[tuple[str, LabelledFrame, Array, Array]]:
+        """Each labelled site's fold, first frame, frames' labels, and positions of kept frames."""
+        folds = np.unique(self.folds, return_inverse=True)[1]
+        for members in members_of(column(self.examples, "site") * (folds.max() + 1) + folds):
+            first, labels = members[0], self._truth[members]
+            if len(labels := labels[labels >= 0]):
+                yield (
+                    str(self.folds[first]),
+                    self.examples[first],
+                    labels,
+                    members[self.kept[members]],
+                )
 
-    @cached_property
-    def _places(self) -> Array:
-        """Rising numbers, which count distinct frames and leap between recordings and folds."""
-        recordings = column(self.examples, "recording")
-        is_new = (np.diff(recordings) != 0) | (self.folds[1:] != self.folds[:-1])
-        places: Array = np.append(0, is_new.cumsum()) * 2**32 + column(self.examples, "ordinal")
-        return places
+    def _weights(self, members: Array) -> Array:
+        return weights_of([self.examples[n] for n in members])
+
+    def _or_choices(self, probabilities: Array) -> Array:
+        """Certainty in the class chosen stands in for probabilities that a table does not give."""
+        certain = np.eye(len(self.classes.names))[self.choices]
+        return np.where(np.isnan(probabilities), certain, probabilities)
 
     @cached_property
     def _truth(self) -> Array:
@@ -177,7 +205,7 @@ def site_verdicts(sites: Sequence[Site], classes: Classes) -> Verdicts:
         else (0, [np.nan] * len(names))
         for verdict in (site.verdict for site in sites)
     ]
-    truth = np.array([names.index(site.label) for site in sites])
+    truth = np.array([site.label for site in sites])
     predicted, probabilities = map(np.array, zip(*rows, strict=True))
     patients = column([site.first for site in sites], "patient")
     given = np.array([site.verdict is not None for site in sites])
@@ -191,7 +219,7 @@ def patient_verdicts(sites: Sequence[Site], classes: Classes) -> Verdicts:
         groups[site.fold, site.first.patient].append(site)
     merged = [
         own[0]._replace(
-            label=classes.worst(site.label for site in own),
+            label=classes.worst(np.array([site.label for site in own])),
             verdict=_worst_verdict([site.verdict for site in own if site.verdict], classes),
         )
         for own in groups.values()

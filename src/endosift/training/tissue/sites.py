@@ -78,7 +78,7 @@ def weights_of(examples: Sequence[LabelledFrame]) -> Array:
     weights = np.ones(len(examples))
     placed = np.array([example.mosaic is not None for example in examples])
     for members in members_of(column(examples, "recording")):
-        if len(known := members[placed[members]]):
+        if len(members) > 1 and len(known := members[placed[members]]):
             weights[known] = place_weights([examples[n] for n in known], diameter=1)
             weights[members[~placed[members]]] = weights[known].mean()
     return weights

@@ -38,7 +38,7 @@ def plot(points, rows):
         for name in np.unique(names):
             axes.scatter(*points[names == name].T, s=14, label=name)
         axes.set(title=f"By {column}", xlabel="First component", ylabel="Second component")
-        axes.legend(frameon=False)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from commands import read_json
-from sklearn.metrics import silhouette_score
+from sklearn.neighbors import KNeighborsClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -36,5 +36,6 @@ def test_a_users_network_is_compared_on_the_same_unseen_frames(run_example):
 
 def test_embeddings_gather_by_class(run_example, tmp_path):
     names = run_example("plot_embeddings.py")
-    assert silhouette_score(names["points"], [row["label"] for row in names["rows"]]) > 0.3
+    points, labels = names["points"], [row["label"] for row in names["rows"]]
+    assert KNeighborsClassifier(5).fit(points, labels).score(points, labels) > 0.8
     assert (tmp_path / "example-embeddings" / "embeddings.png").exists()

@@ -41,6 +41,10 @@ def main_figures(figures: Metrics) -> Metrics:
     return main
 
 
+def n_classes_tested(figures: Metrics) -> int:
+    return sum(map(any, main_figures(figures)["confusion"]))
+
+
 def evaluation_document(title: str, metrics: Metrics, sections: Sequence[Section]) -> Document:
     """Put the protocol, the amount of data and each method's main figure above the sections."""
     first = first_of(metrics)
@@ -130,7 +134,7 @@ def learning_section(first: Metrics) -> list[Section]:
         f"{earlier['n_patients']:g} to {last['n_patients']:g} training {unit}s, balanced accuracy "
         f"changes by {gain} points. {answer}"
     )
-    draw = plots.learning_curve(points, 1 / sum(map(any, first["confusion"])), unit)
+    draw = plots.learning_curve(points, 1 / n_classes_tested(first), unit)
     plot = Plot("learning-curve", f"The learning curve, over {first['level']}.", draw)
     rows = [
         [f"{p['n_patients']:g}", Estimate.of(p["balanced_accuracy"], p["interval"])] for p in points

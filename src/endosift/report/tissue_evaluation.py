@@ -17,6 +17,7 @@ from endosift.report.evaluation import (
     learning_section,
     main_figures,
     mistakes_section,
+    n_classes_tested,
 )
 from endosift.training.metrics import Outcomes
 
@@ -104,7 +105,7 @@ def _results(metrics: Metrics, first: Metrics) -> Section:
 
 
 def _explanation(first: Metrics, has_scores: bool) -> str:
-    n_classes = sum(map(any, main_figures(first).get("confusion", ())))
+    n_classes = n_classes_tested(first)
     text = "Balanced accuracy is the mean recall over classes"
     text += f", so chance is {100 / n_classes:.0f}." if n_classes > 1 else "."
     if first["positive"] or first["background"]:

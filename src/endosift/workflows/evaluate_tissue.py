@@ -87,7 +87,7 @@ def evaluate_tissue(
     tested |= {name: folds.of_table(name, table) for name, table in tables.items()}
     scored, level = _scored_frames(folds, tested)
     first, first_name = next(iter(tested.values())), next(iter(tested))
-    _warn_about_sites(plan, first)
+    _check_sites(plan, first, level)
     metrics = {
         name: _score(own, first, scored) | {"level": level} | plan.facts
         for name, own in tested.items()
@@ -199,7 +199,12 @@ def _scored_frames(folds: TissueFolds, tested: Mapping[str, Tested]) -> tuple[Ma
     return scored, "frames"
 
 
-def _warn_about_sites(plan: EvaluationPlan, first: Tested) -> None:
+def _check_sites(plan: EvaluationPlan, first: Tested, level: str) -> None:
+    if level == "recordings" and not any(site.verdict for site in first.sites):
+        raise InputError(
+            "triage rejects every frame, so no site has a verdict to score. If the images are "
+            "unrelated to each other, set `stills`."
+        )
     if unjudged := [site for site in first.sites if site.verdict is None]:
         plan.warnings.append(
             f"No frame was kept in {counted(len(unjudged), 'recording')}, such as "

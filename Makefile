@@ -1,7 +1,7 @@
 # Each target sets up its own environment. The README has the same steps as plain pip commands.
 PYTHON ?= python3
 
-.PHONY: demo test test-all bench docs
+.PHONY: demo test test-all test-lowest bench docs
 
 demo: .venv/ready
 	.venv/bin/endosift demo
@@ -18,6 +18,11 @@ test: .venv-test/ready
 test-all: test .venv-test-all/ready
 	ENDOSIFT_NO_SKIPS=1 .venv-test-all/bin/pytest -q -n auto --dist loadfile -m extras
 
+# The oldest version of each dependency that pyproject.toml allows. The test tools stay current.
+LOWEST_TESTS ?= tests/io tests/test_format_1.py
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest -q -n auto --dist loadfile -m "not extras" $(LOWEST_TESTS)
+
 # Needs VLFeat (Debian's libvlfeat1) for the dense SIFT peer.
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py
@@ -29,6 +34,13 @@ docs: .venv-docs/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install -q -e .
+	touch $@
+
+.venv-lowest/ready: .venv-test/ready
+	.venv-test/bin/uv venv -q --clear --python .venv-test/bin/python .venv-lowest
+	.venv-test/bin/uv pip compile -q --python .venv-lowest --resolution lowest-direct \
+		--only-binary :all: pyproject.toml -o .venv-lowest/lowest.txt
+	.venv-test/bin/uv pip install -q --python .venv-lowest -c .venv-lowest/lowest.txt -e ".[test]"
 	touch $@
 
 .PRECIOUS: .venv-%/ready

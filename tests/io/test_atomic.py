@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from endosift.errors import InputError
-from endosift.io.atomic import atomic_file, atomic_folder, locked
+from endosift.io.atomic import atomic_file, atomic_folder, check_file, check_folder, locked
 
 both = pytest.mark.parametrize("atomic", [atomic_file, atomic_folder])
 
@@ -57,7 +57,7 @@ def test_output_appears_only_at_the_end_with_normal_permissions(atomic, tmp_path
 def test_replacing_takes_force(atomic, tmp_path):
     path = tmp_path / "out"
     publish(atomic, path, "one")
-    with pytest.raises(InputError, match="--force"):
+    with pytest.raises(InputError, match="`force`"):
         publish(atomic, path, "two")
     assert content(path) == "one"
     publish(atomic, path, "two", force=True)
@@ -109,6 +109,18 @@ def test_a_read_only_folder(atomic, tmp_path):
     finally:
         tmp_path.chmod(0o755)
     assert content(tmp_path / "out") == "one"
+
+
+@pytest.mark.parametrize("check", [check_file, check_folder])
+def test_a_read_only_drive_is_found_before_the_work(check, tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    check(tmp_path / "new" / "out")
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setattr(os, "open", refuse)
+    with pytest.raises(InputError, match="Read-only"):
+        check(tmp_path / "new" / "out")
 
 
 def test_a_file_system_without_links(tmp_path, monkeypatch):

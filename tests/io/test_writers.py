@@ -89,7 +89,7 @@ def test_nothing_is_left_of_an_empty_or_failed_export(name, tmp_path):
 @every_target
 def test_replacing_takes_force(name, tmp_path):
     write_frames(tmp_path / name, numbered(pictures(3)))
-    with pytest.raises(InputError, match="--force"):
+    with pytest.raises(InputError, match="`force`"):
         write_frames(tmp_path / name, numbered(pictures(2)))
     write_frames(tmp_path / name, numbered(pictures(2)), force=True)
     assert len(read(tmp_path / name)) == 2

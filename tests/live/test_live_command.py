@@ -11,6 +11,7 @@ import pytest
 from commands import fail, read_json, succeed
 from commands import run as invoke
 from live_runs import add_images, live_process, next_rows, note_with, simulated
+from sample_files import write_pages
 
 import endosift
 from endosift.io.atomic import locked
@@ -67,11 +68,10 @@ def test_a_source_that_outruns_the_analysis_has_frames_dropped_and_says_so():
 
 
 def test_a_failure_leaves_the_frames_before_it_in_complete_tables(tmp_path):
-    (tmp_path / "feed").mkdir()
-    add_images(tmp_path / "feed", [*simulated()[:35], simulated()[0][:100]])
-    run = invoke("live", tmp_path / "feed", "-o", tmp_path / "out", *UNHURRIED)
+    feed = write_pages(tmp_path / "feed.tif", [*simulated()[:35], simulated()[0][:100]])
+    run = invoke("live", feed, "-o", tmp_path / "out", "--speed", 1000, *UNHURRIED)
     assert run.exit_code == 1
-    assert "another size" in run.stderr
+    assert "size changes" in run.stderr
     assert len(list(read_table(tmp_path / "out/feed/frames.csv"))) == 35
 
 

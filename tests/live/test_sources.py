@@ -59,13 +59,13 @@ def test_a_half_written_image_is_waited_for(tmp_path, suffix, share):
     assert not source.warnings
 
 
-def test_an_image_that_stays_broken_is_dropped_with_a_warning(tmp_path, monkeypatch):
+def test_an_image_that_stays_broken_is_damaged_with_a_warning(tmp_path, monkeypatch):
     monkeypatch.setattr(watching, "_PATIENCE_SECONDS", 0.05)
     source = opened(tmp_path, max_lag=math.inf)
     (tmp_path / "frame0.png").write_bytes(encoded(simulated()[0])[:500])
     add_images(tmp_path, simulated()[:1], first=1)
     broken, whole = islice(source.arrivals(Event()), 2)
-    assert broken.pixels is None
+    assert (broken.pixels, broken.damaged, broken.file) == (None, True, "frame0.png")
     assert whole.file == "frame1.png"
     assert source.warnings[0].startswith("frame0.png: ")
 
@@ -104,5 +104,5 @@ def test_a_stream_that_cannot_be_opened_is_named_without_its_password():
 def test_an_unknown_source_or_format_gets_a_clear_error(tmp_path):
     with pytest.raises(InputError, match="no such file, folder or device"):
         opened(tmp_path / "nothing")
-    with pytest.raises(InputError, match="--format"):
+    with pytest.raises(InputError, match="`format`"):
         next(opened("0", format="nonsense").arrivals(Event()))

@@ -162,6 +162,15 @@ def test_unusable_networks_are_refused(changes, tmp_path, assets):
 
 
 @pytest.mark.extras
+def test_a_network_that_shuffles_its_tokens_is_refused(tmp_path, assets):
+    from transformers import ViTMAEConfig, ViTMAEModel
+
+    ViTMAEModel(ViTMAEConfig(**NETWORKS["ViT"])).save_pretrained(tmp_path / "net")
+    with pytest.raises(InputError, match="other features each time"):
+        load_backbone(pin_weights(str(tmp_path / "net")))
+
+
+@pytest.mark.extras
 def test_dinov2_works_offline_on_unseen_simulated_patients(rows, tmp_path, monkeypatch):
     train_on(rows, method="deep").save(tmp_path / "deep.model")
     load_backbone.cache_clear()

@@ -148,7 +148,7 @@ def test_a_failure_leaves_nothing_and_a_cohort_is_not_overwritten(tmp_path):
     assert not list(tmp_path.iterdir())
     one = replace(CLEAN, n_patients=1)
     simulate_cohort(tmp_path / "cohort", one)
-    with pytest.raises(InputError, match="--force"):
+    with pytest.raises(InputError, match="`force`"):
         simulate_cohort(tmp_path / "cohort", one)
     assert simulate_cohort(tmp_path / "cohort", one, force=True)[0].is_file()
 

@@ -53,7 +53,11 @@ class Backbone:
         self._outputs: list[Any] = []
         for block in _blocks_read(self._network):
             block.register_forward_hook(self._take)
-        maps, _ = self.maps(np.zeros((SIDE, SIDE), np.float32), np.ones((SIDE, SIDE), bool), 1)
+        image = np.random.default_rng(0).random((SIDE, SIDE), np.float32)
+        maps, again = (self.maps(image, np.ones(image.shape, bool), 1)[0] for _ in range(2))
+        # ViT-MAE, for one, shuffles and drops its tokens even when it is not training.
+        if not np.allclose(maps[-1], again[-1], atol=0.01):
+            raise InputError("it gives other features each time for the same image")
         self.n_features = sum(grid.shape[2] for grid in maps)
 
     def maps(self, image: Array, mask: Mask, zoom: float) -> tuple[list[Array], Crop]:
@@ -117,7 +121,7 @@ def load_backbone(pin: Pin) -> Backbone:
     Raises
     ------
     InputError
-        If its files are missing or changed, or it is not a network for images.
+        If its files are missing or changed, or it is not a repeatable network for images.
     """
     folder = find_weights(pin)
     try:

@@ -6,19 +6,19 @@ Work is written under a hidden name beside its destination, and renamed once it 
 import json
 import os
 import shutil
-import time
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from endosift.errors import InputError
+from endosift.io.addresses import on_disk
 
 MANIFEST = ".endosift-files"
 _LOCK = ".endosift-lock"
 _PARTIAL = ".endosift-partial-"
 _EARLIER = ".endosift-earlier-"
 _DISPOSABLE = {MANIFEST, _LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
-_ABANDONED_SECONDS = 7 * 24 * 3600
 _MOST_FILES_TO_SYNC = 64
 
 
@@ -61,7 +61,6 @@ def atomic_folder(path: str | Path, *, force: bool = False) -> Iterator[Path]:
     with writing(path):
         # Only its own: another worker may be in the middle of replacing a sibling.
         _settle(_aside(target))
-        _clear_partials(target.parent, older_than=_ABANDONED_SECONDS)
     check_folder(path, force=force)
     with _staged(path, target.parent) as partial:
         partial.mkdir()
@@ -91,10 +90,9 @@ def locked(folder: str | Path) -> Iterator[Path]:
                 "folder."
             ) from None
     try:
-        _tidy(folder)
-        yield folder
-        # Workers that died meanwhile, of this run or of a killed one, could not clear up.
-        _tidy(folder)
+        yield _tidied(folder)
+        # Workers that died meanwhile could not clear up.
+        _tidied(folder)
     finally:
         lock.release()
 
@@ -116,6 +114,7 @@ def writing(path: str | Path) -> Iterator[None]:
 def check_file(path: str | Path, *, force: bool = False) -> None:
     """Refuse what `atomic_file` would refuse, so that a long job can fail before it starts."""
     with writing(path):
+        _check_writable(Path(path))
         if not Path(path).exists():
             return
         if not Path(path).is_file():
@@ -128,6 +127,7 @@ def check_folder(path: str | Path, *, force: bool = False) -> None:
     """Refuse what `atomic_folder` would refuse, so that a long job can fail before it starts."""
     folder = Path(path)
     with writing(path):
+        _check_writable(folder)
         if not folder.exists():
             return
         if not folder.is_dir():
@@ -139,15 +139,21 @@ def check_folder(path: str | Path, *, force: bool = False) -> None:
             )
         if foreign := _first_foreign(folder):
             raise InputError(
-                f"{path}: holds {foreign}, which endosift did not write, so even --force does not "
+                f"{path}: holds {foreign}, which endosift did not write, so even `force` does not "
                 "replace it. Move that away, or name another folder."
             )
         if not force and any(_contents(folder)):
             raise _exists(path)
 
 
+def _check_writable(path: Path) -> None:
+    """Try it, since permissions do not tell of a read-only drive, nor much on Windows."""
+    place = next(parent for parent in path.resolve().parents if parent.exists())
+    tempfile.TemporaryFile(dir=place, prefix=_PARTIAL).close()
+
+
 def _exists(path: str | Path) -> InputError:
-    return InputError(f"{path}: already exists. Use --force to replace it, or name another place.")
+    return InputError(f"{path}: already exists. Set `force` to replace it, or name another place.")
 
 
 @contextmanager
@@ -171,11 +177,10 @@ def _partial_name(parent: Path, suffix: str = "") -> Path:
 
 def _link(partial: Path, target: Path) -> bool:
     """Publish without ever replacing; this fails if `target` exists, and on FAT and some shares."""
-    try:
+    with suppress(OSError):
         target.hardlink_to(partial)
-    except OSError:
-        return False
-    return True
+        return True
+    return False
 
 
 def _sync(path: Path) -> None:
@@ -217,21 +222,15 @@ def _seal(folder: Path) -> None:
 
 def _swap(partial: Path, target: Path, force: bool) -> None:
     """Rename `partial` to `target`; an earlier result stays whole until the new one is there."""
-    if not force:
-        # Unlike a swap, these steps fail if another run has published since the check.
-        if target.is_dir() and not any(_contents(target)):
-            for litter in target.iterdir():
-                litter.unlink()
-            target.rmdir()
-        partial.rename(target)
-        return
-    earlier = _aside(target)
     if target.exists():
-        target.rename(earlier)
+        target.rename(_aside(target))
     try:
+        # Another run may have published since the check.
+        if not force and any(_contents(_aside(target))):
+            raise _exists(target)
         partial.rename(target)
     finally:
-        _settle(earlier)
+        _settle(_aside(target))
 
 
 def _aside(target: Path) -> Path:
@@ -251,23 +250,18 @@ def _settle(earlier: Path) -> None:
             earlier.rename(target)
 
 
-def _tidy(folder: Path) -> None:
+def _tidied(folder: Path) -> Path:
     with writing(folder):
         for earlier in folder.glob(_EARLIER + "*"):
             _settle(earlier)
-        _clear_partials(folder, older_than=None)
-
-
-def _clear_partials(folder: Path, older_than: float | None) -> None:
-    for partial in list(folder.glob(_PARTIAL + "*")):
-        with suppress(FileNotFoundError):
-            if older_than is None or time.time() - partial.stat().st_mtime > older_than:
-                _remove(partial.rename(_partial_name(folder)))
+        for partial in folder.glob(_PARTIAL + "*"):
+            _remove(partial)
+    return folder
 
 
 def refuse_input(output: Path, inputs: Iterable[Path]) -> None:
     """Raise if `output` is one of `inputs`, or a folder that holds one."""
     target = output.resolve()
     for path in inputs:
-        if path.resolve().is_relative_to(target):
+        if on_disk(path).resolve().is_relative_to(target):
             raise InputError(f"{output}: is, or holds, the input {path.name}. Name another place.")

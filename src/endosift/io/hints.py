@@ -7,6 +7,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from endosift._types import Array
 from endosift.errors import InputError
 
 _AXIS_NAMES = {"channel": "channels (axis C)", "plane": "planes in depth (axis Z)"}
@@ -54,6 +57,12 @@ def choose(path: Path | str, axis: str, size: int, given: int | None) -> int:
         )
     error.axis, error.size = axis, size
     raise error
+
+
+def colour_channel(path: Path | str, samples: Array, channel: int) -> Array:
+    """Return red, green or blue, for a format with no other channels. Grey has only channel 0."""
+    colours = np.atleast_3d(samples)
+    return colours[..., choose(path, "channel", 3 if colours.shape[2] >= 3 else 1, channel)]
 
 
 def positive(value: Any) -> float | None:

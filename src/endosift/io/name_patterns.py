@@ -1,5 +1,6 @@
 """Sort the single images of a folder into recordings, by the patterns of their names."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -17,6 +18,7 @@ _DERIVED = re.compile(
 _AXIS_WORD = re.compile(r"(?<![a-z])(c|ch|chan|channel|w|z|slice|plane)[-_= ]?$")
 _TIME_WORD = re.compile(r"(?<![a-z])(t|time|f|frame|h|m|min)[-_= ]?$")
 _CLOCK_UNIT = re.compile(r"(h|m|min|s|sec)(?![a-z])")
+_RUN_SECONDS = 1.0
 _ANY_WORD = re.compile(r"[a-z][-_= ]?$")
 
 
@@ -28,8 +30,57 @@ class _Name(NamedTuple):
     def pattern(self) -> tuple[str, ...]:
         return tuple(text.casefold() for text in self.tokens[::2])
 
+    @property
+    def axes(self) -> list[str]:
+        """The numbers of its channel and plane, if another number is left to count frames."""
+        numbers = self.tokens[1::2]
+        axes = [
+            n for n, text in zip(numbers, self.pattern, strict=False) if _AXIS_WORD.search(text)
+        ]
+        return axes if len(axes) < len(numbers) else []
+
     def number(self, field: int) -> float:
         return number_value(self.tokens[2 * field + 1])
+
+
+class RunFollower:
+    """Tells, name by name as a folder fills, whether an image belongs to the run being followed.
+
+    Parameters
+    ----------
+    first : Path, optional
+        An image of the run. Without it the first image to come is one.
+    title : str, optional
+        The run's name in its address. Such a run is never left for another.
+    """
+
+    def __init__(self, first: Path | None = None, title: str | None = None) -> None:
+        self._title = title
+        self._last = _names([first])[0] if first else None
+        self._is_settled, self._heard = first is not None, -math.inf
+
+    def takes(self, path: Path, now: float) -> bool:
+        """Whether the next image, which appeared at this time in seconds, is a frame."""
+        (name,), last = _names([path]), self._last
+        if _DERIVED.fullmatch(stem_of(path)) and last and name.pattern != last.pattern:
+            return False
+        is_same = last is not None and (name.pattern, name.axes) == (last.pattern, last.axes)
+        if not (is_same or self._may_begin(name, now)):
+            return False
+        self._last, self._is_settled, self._heard = name, is_same, now
+        return True
+
+    def _may_begin(self, name: _Name, now: float) -> bool:
+        """Another pattern follows the run if the acquisition was renamed; beside it, it is not."""
+        if self._title is not None:
+            return self._last is None and stem_of(name.path).startswith(self._title)
+        if self._last is None:
+            return True
+        is_twin = (
+            name.pattern == self._last.pattern or name.tokens[1::2] == self._last.tokens[1::2] != []
+        )
+        is_running = self._is_settled and (now - self._heard < _RUN_SECONDS or self._heard < 0)
+        return not (is_twin or is_running)
 
 
 def stem_of(path: Path) -> str:

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -19,7 +19,7 @@ from endosift.io.addresses import address_of
 from endosift.io.colour import to_grey
 from endosift.io.conversion import GreyScale, Placement, needs_grey_scale
 from endosift.io.files import DamagedError, damaged, files_digest, reading
-from endosift.io.hints import Hints, choose, listed
+from endosift.io.hints import Hints, choose, colour_channel, listed
 from endosift.io.hints import positive as positive
 from endosift.io.limits import check_frame_size
 
@@ -265,13 +265,10 @@ class Recording(ABC):
 
     def _samples(self, start: int) -> Generator[Frame]:
         """The stored frames. A channel that the format has no axis for is one of the colours."""
-        picks_colour = self._hints.channel is not None and "channel" not in self._chosen
+        channel = None if "channel" in self._chosen else self._hints.channel
         for frame in self._read(start):
-            if picks_colour and not frame.damaged:
-                colours = np.atleast_3d(frame.pixels)
-                size = 3 if colours.shape[2] >= 3 else 1
-                channel = choose(self.path, "channel", size, self._hints.channel)
-                frame = Frame(frame.index, frame.time, colours[..., channel], frame.file)
+            if channel is not None and not frame.damaged:
+                frame = replace(frame, pixels=colour_channel(self.path, frame.pixels, channel))
             yield frame
 
     def _finished(self, start: int) -> Generator[Frame]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from threading import Event
 from time import perf_counter
 
+from endosift.io.addresses import split_address
 from endosift.io.recording import USUAL_FPS, Recording
 from endosift.live.settings import LiveSettings
 from endosift.live.source import Arrival, Source
@@ -15,7 +16,9 @@ class Replay(Source):
 
     def __init__(self, recording: Recording, settings: LiveSettings) -> None:
         self._recording, self._settings = recording, settings
-        self.name, self.path = recording.path.stem, recording.path
+        file, part = split_address(recording.path)
+        name = file.stem if part is None else f"{file.stem}_{part}"
+        self.name, self.path = name, recording.path
         self.shown = str(recording.path)
         self.fps, self.pixel_size = recording.fps, recording.pixel_size
         self.warnings = recording.warnings
@@ -23,7 +26,7 @@ class Replay(Source):
         if self.fps is None:
             self.warnings.append(
                 f"{self.path.name}: states no frame rate, so it is replayed at {USUAL_FPS:g} "
-                "frames a second. Give --fps for another."
+                "frames a second. Set `fps` for another."
             )
 
     def arrivals(self, stop: Event) -> Iterator[Arrival]:
@@ -35,7 +38,8 @@ class Replay(Source):
                 due = start + time / self._settings.speed
                 if stop.wait(due - perf_counter()):
                     return
-                yield Arrival(frame.pixels, due, frame.time, can_wait=can_wait)
+                pixels = None if frame.damaged else frame.pixels
+                yield Arrival(pixels, due, frame.time, can_wait=can_wait, damaged=frame.damaged)
 
     def files(self) -> list[Path]:
         return self._recording.files

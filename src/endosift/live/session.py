@@ -32,6 +32,7 @@ class Session:
         self._arrived: deque[float] = deque()
         self._idle_since = float("inf")
         self._started = False
+        self._shape: tuple[int, ...] | None = None
 
     def run(self, source: Source, max_lag: float, should_stop: Callable[[], bool]) -> None:
         """Analyse until the source ends or `should_stop`, then deliver what is held back.
@@ -63,12 +64,18 @@ class Session:
         self._started |= arrival.clock >= self._idle_since or gap.count > 0
         if self._state.status == "stalled":
             self._deliver(self._analyzer.feed([Break()]), None)
+        if arrival.pixels is not None and not self._analyzer.settings.stills:
+            if self._shape not in (None, arrival.pixels.shape):
+                self._deliver(self._analyzer.restart(), None)
+            self._shape = arrival.pixels.shape
         self._state.hear(arrival.clock, gap.count)
         for time in gap.times():
             self._arrived.append(arrival.clock)
             self._deliver(self._analyzer.feed(self._analyzer.admit(None, time)), None)
         self._arrived.append(arrival.clock)
-        admitted = self._analyzer.admit(arrival.pixels, arrival.time, arrival.file)
+        admitted = self._analyzer.admit(
+            arrival.pixels, arrival.time, arrival.file, damaged=arrival.damaged
+        )
         pairs = self._analyzer.feed(admitted)
         self._state.excuse()
         self._deliver(pairs, arrival.clock if self._started else None)

@@ -23,6 +23,8 @@ class Arrival:
         Seconds into the recording.
     can_wait : bool
         The source waits until there is room for this frame, which is then never dropped.
+    damaged : bool
+        It came in time, but cannot be used.
     """
 
     pixels: Array | None
@@ -30,6 +32,7 @@ class Arrival:
     time: float | None = None
     file: str | None = None
     can_wait: bool = False
+    damaged: bool = False
 
 
 class Source(ABC):

@@ -237,19 +237,27 @@ class Analyzer:
     def prepare(self, frames: Iterable[Frame]) -> Iterator[FrameInField | Break]:
         """Send a whole recording through the field and repeat stages only."""
         for frame in frames:
-            yield from self._prepared(self.admit(frame.pixels, frame.time, frame.file), last=False)
+            admitted = self.admit(frame.pixels, frame.time, frame.file, damaged=frame.damaged)
+            yield from self._prepared(admitted, last=False)
         yield from self._prepared([], last=True)
 
     def admit(
-        self, pixels: Array | None, time: float | None = None, file: str | None = None
+        self,
+        pixels: Array | None,
+        time: float | None = None,
+        file: str | None = None,
+        *,
+        damaged: bool = False,
     ) -> list[PushedFrame | Break]:
-        """Check, number and time the next frame, or a lost one, for `feed`."""
+        """Check, number and time the next frame, or a lost or damaged one, for `feed`."""
         pixels = None if pixels is None else checked_frame(pixels)
         if time is None and self.settings.fps and not self.settings.stills:
             time = self._n_frames / self.settings.fps
         result = FrameResult(self._n_frames, time, file)
         self._n_frames += 1
         paused = time is not None and self._follows_pause(time)
+        if damaged:
+            return [Break(replace(result, quality="noise", reason="damaged"))]
         if pixels is None:
             return [Break(replace(result, quality="dropped"))]
         return [*[Break()] * paused, PushedFrame(result, pixels)]
@@ -259,6 +267,12 @@ class Analyzer:
     ) -> list[AnalyzedFrame]:
         """Send frames and breaks through every stage, and return the pairs that come out."""
         return self._judged(self._prepared(items, last), last)
+
+    def restart(self) -> list[AnalyzedFrame]:
+        """Give all that is held back, and find the field afresh, as frames of a new size need."""
+        pairs = self.feed([Break()], last=True)
+        self._field = FieldStage(self.settings, self.bundle, self._limits)
+        return pairs
 
     def _prepared(
         self, items: Iterable[PushedFrame | Break], last: bool

@@ -222,10 +222,9 @@ def _report_outcome(outcome: Outcome) -> None:
     line += f": {counted(summary['n_frames'], 'frame')}, {summary['n_distinct']} distinct: "
     line += ", ".join(f"{count} {quality}" for quality, count in summary["counts"].items())
     if verdict := summary["verdict"]:
-        line += (
-            f"; {verdict['tissue']} in {verdict['share']:.0%}"
-            + ", uncertain" * verdict["uncertain"]
-        )
+        from endosift.models.verdicts import SiteVerdict
+
+        line += f"; {SiteVerdict(*map(verdict.get, SiteVerdict._fields))}"
     say(line + " (already done)" * outcome.skipped)
 
 

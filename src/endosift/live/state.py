@@ -9,15 +9,19 @@ from threading import Lock
 from time import perf_counter
 from typing import Any
 
+from endosift.geometry.field import Field
 from endosift.geometry.view import View
+from endosift.models.tissue import TissueModel
 from endosift.mosaics.trail import Trail, TrailNews
 from endosift.pipeline.analyzer import longest_interval
 from endosift.pipeline.results import FrameResult
 from endosift.pipeline.stages import FrameWithNeighbours
+from endosift.pipeline.tally import Tally
 
 HISTORY = 240
 # How long a source whose pace is unknown or uneven may be silent without counting as stalled.
 _LONGEST_BENEFIT_SECONDS = 10.0
+_SHARE_OF_TIME = 0.005
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,27 @@ class Delivery:
     work: float | None
 
 
+class _Site:
+    """The verdict on the frames since the last pause, renewed too seldom to delay the analysis."""
+
+    def __init__(self, model: TissueModel | None) -> None:
+        self._tally = Tally(model)
+        self._field: Field | None = None
+        self._words: str | None = None
+        self._due = 0.0
+
+    def add(self, frame: FrameWithNeighbours) -> None:
+        self._tally.add(frame.result)
+        self._field = frame.view.field
+
+    def verdict(self) -> str | None:
+        if (start := perf_counter()) >= self._due:
+            verdict = self._tally.verdict(self._field)
+            self._words = None if verdict is None else str(verdict)
+            self._due = start + (perf_counter() - start) / _SHARE_OF_TIME
+        return self._words
+
+
 class LiveState:
     """Holds the latest verdict, a short history and the mosaic. Writing to it encodes no picture.
 
@@ -58,8 +83,15 @@ class LiveState:
     ========  ======================================================
     """
 
-    def __init__(self, classes: Sequence[str], clock: Callable[[], float] = perf_counter) -> None:
+    def __init__(
+        self,
+        classes: Sequence[str],
+        clock: Callable[[], float] = perf_counter,
+        model: TissueModel | None = None,
+    ) -> None:
         self.classes = list(classes)
+        self.card = model and model.card()
+        self._model, self._site = model, _Site(model)
         self.counts: Counter[str] = Counter()
         self.n_frames = 0
         self._clock = clock
@@ -77,7 +109,7 @@ class LiveState:
         """Note that the analysis has taken a frame, which arrived then, after so many lost."""
         with self._lock:
             if self._status() == "stalled":
-                self._resumed = arrived
+                self._resumed, self._site = arrived, _Site(self._model)
             if self._heard is not None:
                 self._intervals.append((arrived - self._newest_arrival) / (n_dropped + 1))
             self._heard, self._newest_arrival = self._clock(), arrived
@@ -98,6 +130,7 @@ class LiveState:
                 self._delays.append((delivery.arrived, delivery.delay))
             if delivery.frame is not None:
                 self._trail.add(delivery.frame)
+                self._site.add(delivery.frame)
             if result.quality != "dropped":
                 self._newest_judged = delivery.arrived
                 self._latest = delivery if result.repeat_of is None else self._latest
@@ -131,6 +164,7 @@ class LiveState:
             "delay": delay,
             "counts": counts,
             "verdict": latest.result.row(self.classes) if latest else None,
+            "site": self._site.verdict(),
             "history": [
                 (result.frame, result.quality, result.tissue, result.confidence, work)
                 for result, work in history

@@ -40,8 +40,8 @@ class SiteRule:
         The healthy class, which any site may show. With None, a site is one tissue throughout.
     top_share : float
         With a background, a disease is judged by this share of the site: its most suspicious part.
-    slope, bias : float
-        Turn `evidence` into log odds. The bias favours the diseases over the background.
+    slope, threshold : float
+        Turn `evidence` into log odds. At the threshold a disease is as likely as the background.
     least_confidence : float
         Verdicts under this probability are uncertain. At 1, all are.
     """
@@ -49,16 +49,15 @@ class SiteRule:
     background: Annotated[int, msgspec.Meta(ge=0)] | None = None
     top_share: Annotated[float, msgspec.Meta(ge=0.001, le=1)] = 1.0
     slope: _Coefficient = 1.0
-    bias: _Coefficient = 0.0
+    threshold: _Coefficient = 0.0
     least_confidence: Share = 1.0
 
     def evidence(self, probabilities: Array, weights: Array) -> Array:
-        """For each class, the mean probability, or with a background the mean top log odds."""
+        """For each class, the mean probability, or with a background the mean of top `margins`."""
         weights = weights / weights.sum()
         if self.background is None:
             return np.asarray(weights @ probabilities)
-        clipped = probabilities.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        log_odds = np.log(clipped / (1 - clipped))
+        log_odds = margins(probabilities)
         order = np.argsort(-log_odds, axis=0)
         covered = np.minimum(np.cumsum(weights[order], axis=0) / self.top_share, 1)
         parts = np.diff(covered, axis=0, prepend=0)
@@ -66,7 +65,7 @@ class SiteRule:
 
     def probabilities(self, evidence: Array) -> Array:
         """From the `evidence` of one site, or of one site in each row."""
-        scores = self.slope * evidence + self.bias
+        scores = self.slope * (evidence - self.threshold)
         if self.background is not None:
             scores[..., self.background] = 0
         odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
@@ -112,6 +111,10 @@ class SiteVerdict(NamedTuple):
     shares: dict[str, float]
     probabilities: dict[str, float]
 
+    def __str__(self) -> str:
+        doubt = ": ".join(filter(None, (", uncertain" * self.uncertain, self.uncertain_reason)))
+        return f"{self.tissue} in {self.share:.0%}, probability {self.confidence:.0%}{doubt}"
+
 
 def site_verdict(frames: SiteFrames, classes: Sequence[str], rule: SiteRule | None) -> SiteVerdict:
     """Give one verdict for a site of at least one frame.
@@ -131,6 +134,13 @@ def site_verdict(frames: SiteFrames, classes: Sequence[str], rule: SiteRule | No
     by_class = [dict(zip(classes, row.round(4).tolist(), strict=True)) for row in (shares, odds)]
     share, confidence = (values[classes[label]] for values in by_class)
     return SiteVerdict(classes[label], confidence, share, reason is not None, reason, *by_class)
+
+
+def margins(probabilities: Array) -> Array:
+    """For each frame and class, the log odds against the likeliest other class."""
+    logarithms = np.log(probabilities.clip(_LEAST_PROBABILITY))
+    second, first = np.hsplit(np.sort(logarithms, axis=1)[:, -2:], 2)
+    return np.asarray(logarithms - np.where(logarithms == first, second, first))
 
 
 def winner(votes: Sequence[float] | Array, mean: Sequence[float] | Array) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 from endosift._wording import counted
 from endosift.errors import MissingExtraError
+from endosift.models.verdicts import SiteVerdict
 
 QUALITIES = ("informative", "noise", "motion")
 
@@ -115,9 +116,13 @@ class Results(list[FrameResult]):
     ----------
     classes : sequence of str
         The tissue model's classes.
+    verdict : SiteVerdict or None
+        On the whole site: its ``tissue``, ``confidence``, ``share``, ``uncertain`` and
+        ``uncertain_reason``, with the ``shares`` and ``probabilities`` of every class.
     """
 
     classes: Sequence[str] = ()
+    verdict: SiteVerdict | None = None
 
     def rows(self) -> list[Mapping[str, Any]]:
         """Give the rows of ``frames.csv``.

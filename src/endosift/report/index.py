@@ -34,6 +34,9 @@ def write_index(path: Path, entries: Sequence[IndexEntry]) -> None:
         only_stills=bool(summaries) and all(summary["stills"] for summary in summaries),
         has_lengths=any(summary["fps"] and not summary["stills"] for summary in summaries),
         has_verdicts=any(summary["verdict"] for summary in summaries),
+        model_cards={
+            s["models"]["tissue"]: s["tissue_model"] for s in summaries if s.get("tissue_model")
+        }.values(),
         counts=sum((Counter(summary["counts"]) for summary in summaries), Counter[str]()),
         n_failed=sum(entry.error is not None for entry in entries),
         quality_colours=QUALITY_COLOURS,

@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from endosift._version import __version__
+from endosift.models.verdicts import REASONS
 
 
 def render(template_name: str, **context: object) -> str:
@@ -54,7 +55,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(static=_static, version=__version__)
+    environment.globals.update(static=_static, version=__version__, reasons=REASONS)
     environment.filters.update(data_url=data_url, percent=_percent, clock=_clock, counted=_counted)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -55,7 +55,9 @@ class _LivePage:
             "colours": [*colours.items(), *palette.QUALITY_COLOURS.items()],
             "history": HISTORY,
         }
-        self._html = render("live.html", name=name, palette=palette, colours=colours, data=data)
+        self._html = render(
+            "live.html", name=name, palette=palette, colours=colours, card=state.card, data=data
+        )
 
     async def html(self, request: Request) -> Response:
         return HTMLResponse(self._html)

@@ -23,6 +23,7 @@ from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
 from endosift.pipeline.recordings import Analysis, ReadOptions, read_ahead
 from endosift.pipeline.results import FrameResult, Results
 from endosift.pipeline.settings import Settings
+from endosift.pipeline.tally import Tally
 from endosift.pipeline.tasks import Progress, monitor
 
 if TYPE_CHECKING:
@@ -111,7 +112,8 @@ def analyze(
     Returns
     -------
     Results
-        A list with a `FrameResult` for each frame: the rows of ``frames.csv``.
+        A list with a `FrameResult` for each frame: the rows of ``frames.csv``. With a tissue model,
+        its ``verdict`` is that on the whole site.
 
     Raises
     ------
@@ -135,7 +137,10 @@ def analyze(
     analysis = Analysis(as_tissue_model(tissue_model), as_triage_model(triage_model), read_options)
     with running(path, analysis, monitor(progress, cancel)) as (analyzer, pairs):
         results = Results(result for result, _ in pairs)
-    results.classes = analyzer.classes
+    tally = Tally(analyzer.tissue_model)
+    for result in results:
+        tally.add(result)
+    results.classes, results.verdict = analyzer.classes, tally.verdict(analyzer.field)
     return results
 
 

@@ -61,7 +61,7 @@ def run_live(
     are completed with the frames so far; only then is a failure raised.
     """
     analyzer = _analyzer(source, analysis)
-    state, failure = LiveState(analyzer.classes), None
+    state, failure = LiveState(analyzer.classes, model=analyzer.tissue_model), None
     with ExitStack() as serving:
         address = page and serving.enter_context(page(state, source.name))
         with _tables(source, analyzer, state, outputs, note) as write:

@@ -46,7 +46,7 @@ class ResultsWriter:
     ) -> None:
         self._folder, self._analyzer = folder, analyzer
         self._frames = TableWriter(folder / "frames.csv", columns(analyzer.classes))
-        self._tally = Tally()
+        self._tally = Tally(analyzer.tissue_model)
         self._results: list[FrameResult] = []
         self._scale: str | None = None
         self._fields = self._square_mm = 0.0
@@ -109,6 +109,7 @@ class ResultsWriter:
 
     def _summary(self, name: str) -> dict[str, Any]:
         analyzer, settings = self._analyzer, self._analyzer.settings
+        verdict = self._tally.verdict(analyzer.field)
         return {
             "name": name,
             "source": None,
@@ -118,7 +119,8 @@ class ResultsWriter:
             "area_fields": None if settings.stills else round(self._fields, 2),
             "area_mm2": float(f"{self._square_mm:.4g}") or None,
             "classes": list(analyzer.classes),
-            "verdict": None if settings.stills else self._tally.verdict(),
+            "verdict": verdict and verdict._asdict(),
+            "tissue_model": analyzer.tissue_model and analyzer.tissue_model.card(),
             "fps": settings.fps,
             "pixel_size": settings.pixel_size,
             "stills": settings.stills,

@@ -83,6 +83,8 @@ function show(state) {
   notice.firstChild.textContent = title;
   notice.lastChild.textContent = explain(state);
   showFrame(state);
+  byId("site").hidden = !state.site;
+  byId("site").replaceChildren("This site so far: ", element("strong", {}, state.site ?? ""));
   showReadings(state);
   paintLanes(byId("history"), lanes, 0, data.history);
 }

@@ -138,10 +138,14 @@ class HeldOut:
             (
                 fold,
                 HeldOutSite(
-                    self.classes.worst(labels), known[kept], self._weights(kept), own[kept]
+                    self.classes.worst(labels),
+                    known[kept],
+                    self._weights(kept),
+                    own[kept],
+                    first.patient,
                 ),
             )
-            for fold, _, labels, kept in self._site_frames()
+            for fold, first, labels, kept in self._site_frames()
             if len(kept)
         ]
         background = self.classes.index(self.classes.background)

@@ -8,12 +8,15 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.geometry.coverage import place_weights
-from endosift.models.verdicts import SiteRule
+from endosift.models.verdicts import SiteRule, margins
 from endosift.training.classifiers import class_balanced
 from endosift.training.dataset import LabelledFrame, column
 from endosift.training.tissue.trust import least_confidence
 
-_TOP_SHARES = (0.05, 0.1, 0.2)
+_TOP_SHARES = (0.05, 0.3)
+# A threshold learned from a few healthy patients is mostly their whim. So it is averaged with one
+# that is this many deviations of the frames' log odds, and weighs as much as this many patients.
+_USUAL_THRESHOLD, _USUAL_WEIGHT = 0.35, 20
 # Sites that are diseased throughout say nothing on a focus, so one is cut from each.
 _THROUGHOUT = 0.6
 _FOCUS = 0.25
@@ -60,6 +63,7 @@ class HeldOutSite(NamedTuple):
     labels: Array
     weights: Array
     probabilities: Array
+    patient: int | str = 0
     first_frame: int = 0
     is_whole: bool = True
 
@@ -108,21 +112,23 @@ def held_out_sites(
             site_label(frames.labels[own], frames.areas[own], background),
         )
         is_whole = bool(areas.sum() > totals[frames.sites[own[0]]] / 2)
-        sites.append(HeldOutSite(truth, labels[own], areas, probabilities[own], own[0], is_whole))
+        whose = (frames.patients[own[0]], own[0], is_whole)
+        sites.append(HeldOutSite(truth, labels[own], areas, probabilities[own], *whose))
     return sites
 
 
 def fit_site_rule(sites: Sequence[HeldOutSite], background: int | None) -> SiteRule:
-    """Choose the rule with the least class-balanced log loss. With no sites, it trusts nothing."""
-    if len({site.truth for site in sites}) < 2:
-        return SiteRule() if background is None else SiteRule(background, _TOP_SHARES[-1])
-    lessons = sites if background is None else [*sites, *_with_a_focus(sites, background)]
-    shares = [1.0] if background is None else _TOP_SHARES[::-1]
-    fits = (_fit_odds(SiteRule(background, share), lessons, len(sites)) for share in shares)
-    _, rule = min(fits, key=lambda fit: fit[0])
-    truths, odds = np.array([site.truth for site in sites]), site_odds(rule, sites)
+    """Learn a rule from held-out sites. Without two truths among them, it trusts no verdict."""
+    truths = np.array([site.truth for site in sites], int)
+    if len(set(truths)) < 2 or background not in (None, *truths):
+        return SiteRule() if background is None else SiteRule(background, _TOP_SHARES[1])
+    if background is None:
+        rule = _fit_odds(SiteRule(), sites, len(sites), (0, 0))
+    else:
+        rule = _fit_for_foci(sites, background)
     weights = class_balanced(truths, np.ones(len(sites)))
-    return replace(rule, least_confidence=least_confidence(odds, truths, weights))
+    limit = least_confidence(site_odds(rule, sites), truths, weights)
+    return replace(rule, least_confidence=limit)
 
 
 def site_odds(rule: SiteRule, sites: Sequence[HeldOutSite]) -> Array:
@@ -134,10 +140,28 @@ def _evidence(rule: SiteRule, sites: Sequence[HeldOutSite]) -> Array:
     return np.array([rule.evidence(site.probabilities, site.weights) for site in sites])
 
 
-def _with_a_focus(sites: Sequence[HeldOutSite], background: int) -> Iterator[HeldOutSite]:
-    """Healthy sites, each with a share taken from a site that is diseased nearly throughout."""
+def _fit_for_foci(sites: Sequence[HeldOutSite], background: int) -> SiteRule:
     healthy = [site for site in sites if site.truth == background]
-    for n, site in enumerate(site for site in sites if site.truth != background and healthy):
+    # The part that is judged must be larger than the false alarms of a healthy site.
+    alarms = [
+        np.average(s.probabilities.argmax(1) != background, weights=s.weights) for s in healthy
+    ]
+    rule = SiteRule(background, float(np.clip(2 * np.mean(alarms), *_TOP_SHARES)))
+    lessons = [*sites, *_with_a_focus(sites, healthy)]
+    learned = _fit_odds(rule, lessons, len(sites), (-7, 7)).threshold
+    spread = margins(np.concatenate([site.probabilities for site in sites]))[:, background].std()
+    n_patients = len({site.patient for site in healthy})
+    threshold = np.average(
+        [learned, _USUAL_THRESHOLD * spread], weights=[n_patients, _USUAL_WEIGHT]
+    )
+    return _fit_odds(rule, lessons, len(sites), (threshold, threshold))
+
+
+def _with_a_focus(
+    sites: Sequence[HeldOutSite], healthy: Sequence[HeldOutSite]
+) -> Iterator[HeldOutSite]:
+    """Healthy sites, each with a share taken from a site that is diseased nearly throughout."""
+    for n, site in enumerate(site for site in sites if site.truth != healthy[0].truth):
         if np.average(site.labels == site.truth, weights=site.weights) > _THROUGHOUT:
             host = healthy[n % len(healthy)]
             shares = ((site, _FOCUS), (host, 1 - _FOCUS))
@@ -149,7 +173,10 @@ def _with_a_focus(sites: Sequence[HeldOutSite], background: int) -> Iterator[Hel
             )
 
 
-def _fit_odds(rule: SiteRule, sites: Sequence[HeldOutSite], n_real: int) -> tuple[float, SiteRule]:
+def _fit_odds(
+    rule: SiteRule, sites: Sequence[HeldOutSite], n_real: int, thresholds: tuple[float, float]
+) -> SiteRule:
+    """The slope, and the threshold within these bounds, of least class-balanced log loss."""
     from scipy.optimize import minimize
 
     truths, evidence = np.array([site.truth for site in sites]), _evidence(rule, sites)
@@ -159,11 +186,10 @@ def _fit_odds(rule: SiteRule, sites: Sequence[HeldOutSite], n_real: int) -> tupl
     targets = np.eye(n_classes)[truths] * (1 - doubt) + doubt / n_classes
 
     def with_values(values: Array) -> SiteRule:
-        return replace(rule, slope=float(values[0]), bias=float(values[1]))
+        return replace(rule, slope=float(values[0]), threshold=float(values[1]))
 
     def loss(values: Array) -> float:
         odds = with_values(values).probabilities(evidence)
         return float(-weights @ (targets * np.log(odds + 1e-300)).sum(axis=1))
 
-    best = minimize(loss, [1.0, 0.0], bounds=[(0, 50), (-100, 100)])
-    return float(best.fun), with_values(best.x)
+    return with_values(minimize(loss, [1, np.mean(thresholds)], bounds=[(0.01, 50), thresholds]).x)

@@ -23,6 +23,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WHAT_EXAMPLES_GIVE = {
     "api.md": "ready[-1].tissue == results[-1].tissue and len(table) == len(camera)"
     " and accuracy > 0.7 and number == kept[-1] and pixels.shape == mask.shape",
+    "cohorts.md": "len(cohort.outcomes) - len(cohort.failed) == len(done.counts) >= 6",
     "descriptors.md": "(texture.shape, vector.shape) == ((26,), (256,))"
     " and codes.shape == (len(descriptors), 256)",
     "formats.md": "last.index == len(camera) - 1",

@@ -153,6 +153,14 @@ def test_a_folder_that_the_first_release_wrote(out, tmp_path):
     assert not analyze("x", update=True).warnings
 
 
+def test_a_file_that_has_changed_since_the_first_release_is_no_new_recording(out, tmp_path):
+    analyze("x/p1", report=True)
+    shutil.rmtree(tmp_path / "home/cohorts")
+    write_clip(tmp_path / "x/p1/clip.tif", 6)
+    analyze("x/p1")
+    assert column(out, "outdated") == {"clip": "input"}
+
+
 def test_anonymous_results_are_never_redone_under_their_names(out):
     analyze("x/p1")
     before = contents(out)

@@ -18,7 +18,7 @@ import msgspec
 
 from endosift.errors import InputError
 from endosift.io.addresses import on_disk
-from endosift.io.locations import read_note, write_note
+from endosift.io.locations import read_note, recall, write_note
 from endosift.io.names import name_choices, unique_names
 from endosift.io.readers import open_with
 from endosift.pipeline.settings import Settings
@@ -90,6 +90,7 @@ class Catalogue:
         given, so that their rows can be marked.
         """
         given = [Place.of(path) for path in recordings]
+        self._adopt({place.location for place in given})
         settings = {
             place.location: summary_settings(self.summaries[name])
             for name, place in self.places.items()
@@ -176,7 +177,14 @@ class Catalogue:
         """Note the places for the next run."""
         write_note("cohorts", os.path.realpath(self.folder), msgspec.json.encode(self.places))
 
-    def _digest(self, name: str) -> str | None:
+    def _adopt(self, locations: set[bytes]) -> None:
+        """Place results that have no note of their own by the one that their report left."""
+        for name in [name for name in self.summaries if name not in self.places]:
+            path = recall(self.summaries[name].get("source") or name, self._digest(name))
+            if path is not None and os.fsencode(path) in locations:
+                self.places[name] = Place(os.fsencode(path))
+
+    def _digest(self, name: str) -> str:
         return self.summaries.get(name, {}).get("input_digest") or ""
 
 

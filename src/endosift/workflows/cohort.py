@@ -279,14 +279,14 @@ class _Run:
     def _list(
         self, catalogue: Catalogue, jobs: list[Job], outcomes: dict[Path, Outcome]
     ) -> list[str]:
-        """Write the overview. The row of a job that was refused stays that of its results."""
+        """Write the overview. A job that leaves good results in place also leaves their row."""
         errors: dict[str, str | None] = {}
-        for job in jobs:
-            outcome = outcomes.get(job.path)
-            if outcome and outcome.summary is not None:
+        for job, outcome in ((job, outcomes[job.path]) for job in jobs if job.path in outcomes):
+            results_stand = outcome.skipped or catalogue.has_changed(outcome.name) is False
+            if outcome.summary is not None:
                 catalogue.add(outcome.name, outcome.summary)
                 errors[outcome.name] = None
-            elif outcome and outcome.error and not outcome.skipped:
+            elif outcome.error and not results_stand:
                 errors[outcome.name] = anonymised(outcome.error, job)
         catalogue.save()
         # One file that cannot be read leaves nothing behind but its error.

@@ -240,15 +240,14 @@ def _with_results(
         paths = given if len(given) == 1 else find_recordings(given)
         return [(path, results, read_summary(results)) for path in paths], []
     catalogue = Catalogue(results.resolve().parent if is_of_one else results)
-    if not catalogue.summaries:
+    if is_of_one:
+        read_summary(results)
+    elif not catalogue.summaries:
         raise InputError(f"{results}: holds no results of `endosift analyze`. Check the path.")
     if given:
         names, errors = _matched(catalogue, given, workers, progress)
     else:
-        wanted = [results.resolve().name] if is_of_one else list(catalogue.summaries)
-        names = {catalogue.places[n].path: n for n in wanted if n in catalogue.places}
-        advice = "was analysed on another computer or by another version. Name its recording."
-        errors = [f"{name}: {advice}" for name in wanted if name not in catalogue.places]
+        names, errors = _noted(catalogue, [results.resolve().name] if is_of_one else None)
     if not names:
         raise InputError(errors[0])
     return [
@@ -259,6 +258,15 @@ def _with_results(
         )
         for path, name in names.items()
     ], errors
+
+
+def _noted(catalogue: Catalogue, wanted: list[str] | None) -> tuple[dict[Path, str], list[str]]:
+    """Where this user analysed the recordings. A second set of results of one needs no place."""
+    digests = {n: catalogue.summaries[n].get("input_digest") for n in wanted or catalogue.summaries}
+    names = {catalogue.places[name].path: name for name in digests if name in catalogue.places}
+    placed = {digests[name] for name in names.values()}
+    advice = "was analysed on another computer or by another version. Name its recording."
+    return names, [f"{name}: {advice}" for name, digest in digests.items() if digest not in placed]
 
 
 def _matched(
@@ -272,7 +280,7 @@ def _matched(
     lacking = [path for path, name in names.items() if name not in catalogue.summaries]
     return (
         {path: name for path, name in names.items() if name and name in catalogue.summaries},
-        [f"{path}: has no results in {catalogue.folder}. Analyse it first." for path in lacking],
+        [f"{p}: has no results in {catalogue.folder}: it failed, or is new." for p in lacking],
     )
 
 

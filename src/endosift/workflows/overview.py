@@ -60,7 +60,7 @@ def read_overview(folder: Path, *, force: bool) -> EarlierTable:
                 raise _foreign(page)
     if not table.is_file() or table.stat().st_size == 0:
         return EarlierTable()
-    sheets = read_sheets(table, lambda cells: {"name", "status", "n_frames"} <= set(cells))
+    sheets = read_sheets(table, _is_our_header)
     if not sheets and not force:
         raise _foreign(table)
     for sheet in sheets:
@@ -86,12 +86,17 @@ def write_overview(
     names = dict.fromkeys([*earlier.rows, *errors, *catalogue.summaries])
     stay = {*errors, *earlier.names(), *catalogue.summaries}
     rows = [_row(name, catalogue, earlier, errors, models) for name in names if name in stay]
-    _mark_copies(rows)
+    _mark_copies(sorted(rows, key=lambda row: row["name"] not in catalogue.places))
     shares = sorted({key for row in rows for key in row if key.startswith("share_")})
     write_table(folder / "cohort.csv", [*COHORT_COLUMNS, *shares, *earlier.added_columns], rows)
     if report or (folder / "index.html").exists():
         _write_index(catalogue, rows)
     return list(_warnings(rows))
+
+
+def _is_our_header(cells: list[str]) -> bool:
+    """A person may have added, moved or deleted columns."""
+    return {"name", "status"} <= set(cells) and len(set(cells).intersection(COHORT_COLUMNS)) > 3
 
 
 def _foreign(path: Path) -> InputError:
@@ -164,6 +169,7 @@ def _outdated(
 
 
 def _mark_copies(rows: list[Row]) -> None:
+    """Of rows with the same content, the first counts as the original."""
     firsts: dict[str, str] = {}
     for row in filter(lambda row: row.get("input_digest"), rows):
         if (first := firsts.setdefault(row["input_digest"], row["name"])) != row["name"]:

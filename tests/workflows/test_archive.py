@@ -102,7 +102,7 @@ def test_a_copy_shares_the_results_or_is_marked(out):
     analyze("x/p1")
     shutil.copy("x/p1/clip.tif", "copy.tif")
     assert analyze("copy.tif").outcomes[0].name == "clip"
-    assert "a copy of another" in analyze("copy.tif", "x/p1").warnings[0]
+    assert "copy (of clip)" in analyze("copy.tif", "x/p1").warnings[0]
     assert column(out, "copy_of") == {"clip": "", "copy": "clip"}
 
 
@@ -114,6 +114,7 @@ def test_a_failure_stays_until_it_is_mended(with_notes, out, tmp_path):
         if not with_notes:
             forget(tmp_path)
     assert column(out, "status") == {"p1_clip": "failed", "p2_clip": "ok", "clip": "ok"}
+    assert "earlier run: p1_clip" in analyze("x/p3").warnings[0]
     assert "clip.tif" in column(out, "error")["p1_clip"]
     write_clip(tmp_path / "x/p1/clip.tif", 3)
     analyze("x/p1")

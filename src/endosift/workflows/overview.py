@@ -1,8 +1,7 @@
 """The table and the page over all recordings of a results folder: cohort.csv and index.html."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from endosift._version import __version__
 from endosift._wording import counted
 from endosift.errors import InputError
 from endosift.io.atomic import atomic_file
+from endosift.io.hints import listed
 from endosift.io.label_names import spelling_key
 from endosift.io.sheets import read_sheets
 from endosift.io.tables import read_table, unescape, write_table
@@ -28,7 +28,6 @@ _OUTDATED = {
     "models": "from other models than the latest run's",
     "version": "from another version of endosift",
 }
-_MOST_NAMES_SHOWN = 5
 
 Row = dict[str, Any]
 
@@ -91,7 +90,7 @@ def write_overview(
     write_table(folder / "cohort.csv", [*COHORT_COLUMNS, *shares, *earlier.added_columns], rows)
     if report or (folder / "index.html").exists():
         _write_index(catalogue, rows)
-    return list(_warnings(rows))
+    return list(_warnings(rows, errors))
 
 
 def _is_our_header(cells: list[str]) -> bool:
@@ -177,19 +176,21 @@ def _mark_copies(rows: list[Row]) -> None:
 
 
 def _marks(row: Row) -> list[str]:
-    marks = [_OUTDATED[key] for key in row.get("outdated", "").split()]
-    return marks + ["of a copy of another recording here"] * ("copy_of" in row)
+    """The page's warnings on one row."""
+    marks = [f"These results are {_OUTDATED[key]}." for key in row.get("outdated", "").split()]
+    return marks + [f"This is a copy of {row.get('copy_of')}."] * ("copy_of" in row)
 
 
-def _warnings(rows: list[Row]) -> Iterator[str]:
-    names_by_mark = defaultdict(list)
-    for row in rows:
-        for mark in _marks(row):
-            names_by_mark[mark].append(row["name"])
-    for mark, names in names_by_mark.items():
-        shown = ", ".join(names[:_MOST_NAMES_SHOWN]) + ", ..." * (len(names) > _MOST_NAMES_SHOWN)
-        advice = " Set `update` to redo such results." if mark in _OUTDATED.values() else ""
-        yield f"The results of {counted(len(names), 'recording')} are {mark}: {shown}.{advice}"
+def _warnings(rows: list[Row], tried: Container[str]) -> Iterator[str]:
+    """The same for the whole folder, with a sentence for each kind."""
+    for key, cause in _OUTDATED.items():
+        if names := [row["name"] for row in rows if key in row.get("outdated", "")]:
+            count = counted(len(names), "recording")
+            yield f"The results of {count} are {cause}: {listed(names)}. Set `update` to redo them."
+    if copies := [f"{row['name']} (of {row['copy_of']})" for row in rows if "copy_of" in row]:
+        yield f"Some recordings are copies, and so count twice: {listed(copies)}."
+    if failed := [r["name"] for r in rows if r["status"] == "failed" and r["name"] not in tried]:
+        yield f"{counted(len(failed), 'recording')} failed in an earlier run: {listed(failed)}."
 
 
 def _write_index(catalogue: Catalogue, rows: list[Row]) -> None:
@@ -203,7 +204,7 @@ def _write_index(catalogue: Catalogue, rows: list[Row]) -> None:
             entries.append(IndexEntry(name, error, None, [], False))
             continue
         summary, table = catalogue.summaries[name], folder / "segments.csv"
-        warnings = [*(f"These results are {mark}." for mark in _marks(row)), *summary["warnings"]]
+        warnings = [*_marks(row), *summary["warnings"]]
         segments = list(read_table(table)) if table.exists() else []
         has_report = (folder / "report.html").exists()
         entries.append(

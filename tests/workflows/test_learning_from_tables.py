@@ -8,6 +8,8 @@ from PIL import Image
 from sample_files import write_mkt, write_npy
 
 import endosift
+from endosift.cli import main
+from endosift.models.tissue_recipes import METHODS
 from endosift.workflows.train import Labels
 
 QUICK = ("--method", "glcm", "--classifier", "lda", "-j", 1)
@@ -64,3 +66,12 @@ def test_training_and_analysis_agree_on_the_pixel_size(tmp_path):
         paths, tmp_path / "out", labels=table, settings=settings, report=False, jobs=1
     )
     assert in_training == [o.summary["pixel_size"] for o in cohort.outcomes] == [0.5, 2, 3]
+
+
+def test_methods_in_a_row_do_not_depend_on_which_files_exist(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in (*METHODS, "classes"):
+        (tmp_path / name).mkdir()
+    command = main.commands["evaluate"].commands["tissue"]
+    given = command.make_context("tissue", ["--method", *METHODS, "classes", "-o", "out"]).params
+    assert (given["methods"], [path.name for path in given["tables"]]) == (METHODS, ["classes"])

@@ -13,6 +13,10 @@ class Cancelled(Exception):
     """A job was stopped through its `cancel` event. It left no partial output."""
 
 
+class FieldError(InputError):
+    """A picture's field cannot be used: it is too small, or its scale is unknown."""
+
+
 class MissingExtraError(InputError):
     """A feature needs packages that are not installed."""
 
@@ -38,4 +42,5 @@ def naming(path: Path | str) -> Iterator[None]:
             colon and Path(path).name in Path(subject).parts
         ):
             raise
-        raise InputError(f"{path}: {error}") from error
+        kind = FieldError if isinstance(error, FieldError) else InputError
+        raise kind(f"{path}: {error}") from error

@@ -11,7 +11,8 @@ from tissue_sets import read_stills
 import endosift
 from endosift.errors import InputError
 from endosift.geometry.field import Field, given_field
-from endosift.geometry.finding import find_field, is_lit
+from endosift.geometry.finding import find_field
+from endosift.geometry.levels import is_lit
 from endosift.geometry.view import View
 from endosift.io.labels import read_labels
 
@@ -120,12 +121,23 @@ def test_a_picture_without_a_surround_is_a_rectangle():
     assert (field.kind, field.diameter, field.mask.all()) == ("rectangle", 240, True)
 
 
-def test_a_dark_surround_without_a_disc_asks_for_the_field():
+@pytest.mark.parametrize("n_frames", [1, 3])
+@pytest.mark.parametrize("edges", [np.s_[40:200, 50:270], np.s_[:, 30:], np.s_[12:-12, 12:-12]])
+def test_a_dark_edge_without_a_disc_is_cut_off(edges, n_frames):
     box = np.zeros(SHAPE, bool)
-    box[40:200, 50:270] = True
-    with pytest.raises(InputError, match="--field"):
-        find_field(film(3, SHAPE, mask=box))
-    assert np.array_equal(whole_mask(given_field("50,40,220,160", SHAPE)), box)
+    box[edges] = True
+    assert np.array_equal(find_field(film(n_frames, SHAPE, mask=box)).frame_mask, box)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.8])
+def test_a_still_with_black_patches_keeps_what_is_lit(share):
+    stills = [patchy(seed, share) for seed in range(12)]
+    kept = [find_field([still]).frame_mask[still > 0].mean() for still in stills]
+    assert np.mean(kept) > 0.98
+
+
+def test_a_given_rectangle():
+    assert given_field("50,40,220,160", SHAPE).box == np.s_[40:200, 50:270]
 
 
 @pytest.mark.parametrize("text", ["", "1,2", "a,b,c", "1,2,nan", "900,900,20", "5,5,-1"])

@@ -95,9 +95,16 @@ read_options = together(
     click.option(
         "--field",
         metavar="X,Y,D",
-        help="The disc; or LEFT,TOP,WIDTH,HEIGHT; or full. [default: found]",
+        help="Use this disc, or LEFT,TOP,WIDTH,HEIGHT, or full, exactly as given: text on it is "
+        "not blanked. [default: found]",
     ),
     pixel_size,
+    click.option(
+        "--scale-bar",
+        type=float,
+        metavar="UM",
+        help="Measure the pixel size from the burnt-in scale bar, which is this many micrometres.",
+    ),
     click.option("--pitch", type=float, metavar="PX", help="Pixels between cores."),
     fps,
     click.option("--width", type=int, metavar="PX", help="Of an .mkt file with no metadata."),

@@ -2,19 +2,50 @@
 
 import math
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
 
 from endosift._types import Array, Mask
-from endosift.errors import InputError
+from endosift.errors import FieldError, InputError
+from endosift.geometry.filters import resize
 
 FieldKind = Literal["disc", "rectangle"]
 
 _CORES_ACROSS = 180
 _SAMPLE_SIZE = 16_000
-_SMALLEST_SIDE = 16
+
+
+class Box(NamedTuple):
+    """Rows from `top` to `bottom`, and columns from `left` to `right`, without the last of each."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    @classmethod
+    def around(cls, mask: Mask) -> Self:
+        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        return cls(top, top + height, left, left + width)
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(max(self.top, 0), self.bottom), slice(max(self.left, 0), self.right)
+
+    def meets(self, other: "Box") -> bool:
+        across = self.left < other.right and other.left < self.right
+        return across and self.top < other.bottom and other.top < self.bottom
+
+    def grown(self, rows: int, columns: int) -> "Box":
+        return Box(self.top - rows, self.bottom + rows, self.left - columns, self.right + columns)
+
+    def scaled(self, rows: int, columns: int) -> "Box":
+        return Box(self.top * rows, self.bottom * rows, self.left * columns, self.right * columns)
+
+    def moved(self, rows: int, columns: int) -> "Box":
+        return Box(self.top + rows, self.bottom + rows, self.left + columns, self.right + columns)
 
 
 class Field:
@@ -38,7 +69,13 @@ class Field:
     mask : bool array
         Cropped to `box`.
     shape : (height, width) of the frame
+    size : (width, height)
+        Of the picture, with any text that was taken out of it.
+    pixel_size : float or None
+        Micrometres per pixel, where a scale bar was measured.
     """
+
+    SMALLEST_SIDE = 16
 
     def __init__(
         self,
@@ -48,17 +85,19 @@ class Field:
         diameter: float,
         pitch: float | None = None,
     ) -> None:
-        left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
-        if min(width, height) < _SMALLEST_SIDE:
-            raise InputError(
+        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        if min(width, height) < self.SMALLEST_SIDE:
+            raise FieldError(
                 f"the field of view is {width}x{height} px; "
-                f"it must be at least {_SMALLEST_SIDE} px each way."
+                f"it must be at least {self.SMALLEST_SIDE} px each way."
             )
         self.shape: tuple[int, int] = (mask.shape[0], mask.shape[1])
         self.box = (slice(top, top + height), slice(left, left + width))
         self.mask: Mask = np.ascontiguousarray(mask[self.box])
         self.kind, self.centre, self.diameter = kind, centre, diameter
         self.pitch = pitch or max(2.0, diameter / _CORES_ACROSS)
+        self.size = (width, height)
+        self.pixel_size: float | None = None
         self._scaled_masks: dict[float, Mask] = {}
 
     @classmethod
@@ -74,6 +113,13 @@ class Field:
         mask[top : top + height, left : left + width] = True
         centre = (left + (width - 1) / 2, top + (height - 1) / 2)
         return cls(mask, "rectangle", centre, float(min(width, height)))
+
+    @property
+    def frame_mask(self) -> Mask:
+        """The mask in the whole frame."""
+        mask = np.zeros(self.shape, bool)
+        mask[self.box] = self.mask
+        return mask
 
     @cached_property
     def byte_mask(self) -> Array:
@@ -99,8 +145,8 @@ class Field:
 
     def restricted(self, keep: Mask) -> "Field":
         """This field, at the same scale, with only the pixels of its box that `keep` marks."""
-        mask = np.zeros(self.shape, bool)
-        mask[self.box] = self.mask & keep
+        mask = self.frame_mask
+        mask[self.box] &= keep
         return Field(mask, self.kind, self.centre, self.diameter, self.pitch)
 
     def mask_at(self, factor: float) -> Mask:
@@ -151,19 +197,3 @@ def given_field(text: str, shape: tuple[int, ...]) -> Field:
     if len(numbers) == 3:
         return Field.disc(shape, *numbers)
     return Field.rectangle(shape, tuple(round(number) for number in numbers))
-
-
-def resize(image: Array, factor: float) -> Array:
-    """Scale an 8-bit image by `factor`, without aliasing, to float32 on the same 0 to 255 scale."""
-    size = tuple(max(1, round(length * factor)) for length in image.shape[::-1])
-    # Exact halving is several times faster than any other ratio, so most of the way goes by halves.
-    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
-        height, width = image.shape[0] // 2, image.shape[1] // 2
-        even = image[: 2 * height, : 2 * width]
-        image = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
-    result = image.astype(np.float32)
-    if image.shape[::-1] == size:
-        return result
-    return cv2.resize(
-        result, size, interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_LINEAR
-    )

@@ -1,6 +1,7 @@
 """Finding the field of view in frames that do not state it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -8,9 +9,77 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.errors import InputError
-from endosift.geometry.field import Field
-from endosift.geometry.outline import PLAIN_RIM, WHOLE_RIM, Disc, find_disc
+from endosift.geometry import regions
+from endosift.geometry.field import Box, Field
+from endosift.geometry.levels import change_map, coarse, grey_level, mean_frame, quantile
+from endosift.geometry.outline import PLAIN_RIM, WHOLE_RIM, Disc, disc_field_mask, find_disc
 from endosift.geometry.overlays import overlay_mask
+from endosift.geometry.text import find_text, without
+
+_MOST_FRAMES = 11
+
+
+class SeveralPicturesError(InputError):
+    """More than one part of the screen could be the tissue."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """Where a frame's picture lies, before the text within it is taken out.
+
+    Attributes
+    ----------
+    mask : (height, width) bool array
+        Of the whole frame.
+    disc : Disc or None
+        None for a rectangle.
+    rim_share : float
+        The share of a disc's rim that showed.
+    moves : bool
+        Whether a rectangle was seen to change.
+    bar_length : float or None
+        Of the scale bar, in pixels, if it was measured.
+    """
+
+    mask: Mask
+    disc: Disc | None = None
+    rim_share: float = 0.0
+    moves: bool = True
+    bar_length: float | None = None
+
+    @classmethod
+    def of(cls, field: Field) -> "Outline":
+        return cls(field.frame_mask)
+
+    @classmethod
+    def rectangle(cls, shape: tuple[int, ...], box: Box, moves: bool = True) -> "Outline":
+        mask = np.zeros(shape, bool)
+        mask[box.slices] = True
+        return cls(mask, moves=moves)
+
+    @property
+    def is_plain_disc(self) -> bool:
+        """Whether this is a disc with more of a rim than chance gives."""
+        return self.rim_share > PLAIN_RIM
+
+    def is_like(self, other: "Outline") -> bool:
+        """Whether the two are one picture, measured twice."""
+        if self.disc and other.disc:
+            return self.disc.is_like(other.disc)
+        misses = np.subtract(Box.around(self.mask), Box.around(other.mask))
+        return self.disc is other.disc and np.abs(misses).max() < 0.02 * min(self.mask.shape)
+
+    def field(self, text: Iterable[Box] = ()) -> Field:
+        """The field that is left without these lines of text. They do not change its scale."""
+        mask, (top, bottom, left, right) = without(self.mask, text), Box.around(self.mask)
+        size = (right - left, bottom - top)
+        if self.disc is not None:
+            field = Field(mask, "disc", (self.disc.x, self.disc.y), self.disc.diameter)
+        else:
+            centre = ((left + right - 1) / 2, (top + bottom - 1) / 2)
+            field = Field(mask, "rectangle", centre, float(min(size)))
+        field.size = size
+        return field
 
 
 class _Surround(NamedTuple):
@@ -22,43 +91,96 @@ class _Surround(NamedTuple):
     is_dark: bool
 
 
-def full_scale(pixels: Array) -> float:
-    """The brightest value that the frame's type is meant to hold."""
-    return 1.0 if pixels.dtype.kind == "f" else float(np.iinfo(pixels.dtype).max)
-
-
-def is_lit(pixels: Array) -> bool:
-    """Whether more than a logo's worth of the frame stands clear of its darkest level."""
-    stride = max(1, min(pixels.shape) // 64)
-    sample = np.sort(_floored(pixels[::stride, ::stride]), axis=None)
-    steps = np.diff(sample)
-    # The smallest step between values stands in for one grey level, whatever the depth.
-    level = steps[steps > 0].min(initial=full_scale(pixels) / 255)
-    return bool(sample[int(0.97 * sample.size)] - sample[0] > 6.5 * level)
-
-
-def mean_frame(frames: Sequence[Array]) -> Array:
-    """The float32 mean of frames of one shape."""
-    total = np.zeros(frames[0].shape, np.float32)
-    for frame in frames:
-        total += _floored(frame)
-    return total / np.float32(len(frames))
-
-
 def find_field(frames: Sequence[Array]) -> Field:
-    """Find the disc that lit frames of one recording share, or take the whole rectangle.
+    """Find the tissue that lit frames of one recording share, without the text on it.
 
-    Flat cuts, a rim of 1% of the diameter, and overlays that reach into the disc are left out.
+    Parameters
+    ----------
+    frames : sequence of (height, width) arrays
+        One still, or frames of a film whose field does not change.
+
+    Returns
+    -------
+    Field
 
     Raises
     ------
     InputError
-        If the frames have a dark surround but no disc.
+        If several parts of the frames could be the tissue.
     """
     image = mean_frame(frames)
+    outline = find_outline(frames, image)
+    return outline.field(find_text(frames[0] if len(frames) == 1 else image, outline.mask))
+
+
+def find_outline(frames: Sequence[Array], image: Array | None = None) -> Outline:
+    """Find the disc or rectangle that changes in frames whose mean is `image`.
+
+    Where nothing changes, as in a still, it is the one that stands out from its surround.
+    """
+    image = mean_frame(frames) if image is None else image
+    level, some = grey_level(frames[0]), frames[:: 1 + len(frames) // _MOST_FRAMES]
+    moving = _moving(some, level)
+    simple = _disc_on_even_surround(image)
+    inside = 1.0 if simple is None or moving is None else coarse(simple.mask)[moving].mean()
+    if simple is not None and simple.is_plain_disc and inside > 0.85:
+        return simple
+    pictures = [regions.uneven(image, level)]
+    if moving is not None:
+        change = change_map(some)
+        # The second is for a recorder whose own noise makes the whole screen change a little.
+        pictures[:0] = [regions.changing(change, level, n) & pictures[0] for n in (0.05, 0.3)]
+    elif simple is None and pictures[0].all():
+        return Outline(pictures[0], moves=False)
+    on_screen = _disc_among(pictures)
+    if simple is not None and inside > 0.3 and (on_screen is None or on_screen.is_like(simple)):
+        return simple
+    return on_screen or _rectangle_among(pictures)
+
+
+def _moving(frames: Sequence[Array], level: float) -> Mask | None:
+    """Where the frames change, on their `coarse` grid; None if only a clock or nothing does."""
+    if len(frames) == 1:
+        return None
+    change = change_map([coarse(frame) for frame in frames]).astype(np.float32)
+    moving = (change > max(1.5 * level, 0.05 * quantile(change, 0.95))).view(np.uint8)
+    solid = cv2.morphologyEx(cv2.medianBlur(moving, 3), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
+    return solid.view(bool) if solid.any() else None
+
+
+def _disc_among(pictures: list[Mask]) -> Outline | None:
+    """The disc in the first mask that has one. All masks but the last are of what changes."""
+    for active in pictures:
+        found = regions.discs(active)
+        if len(found) > 1 and active is not pictures[-1]:
+            raise _several([f"{d.x:.0f},{d.y:.0f},{d.diameter - 2 * d.rim:.0f}" for d, *_ in found])
+        if found:
+            disc, share, body = max(found, key=lambda each: each[0].radius)
+            return Outline(disc_field_mask(disc, body), disc, share)
+    return None
+
+
+def _rectangle_among(pictures: list[Mask]) -> Outline:
+    moves = len(pictures) > 1
+    boxes = regions.rectangles(pictures[0]) if moves else []
+    if len(boxes) > 1:
+        raise _several([f"{b.left},{b.top},{b.right - b.left},{b.bottom - b.top}" for b in boxes])
+    box = boxes[0] if boxes else regions.inside_margins(pictures[-1])
+    return Outline.rectangle(pictures[0].shape, box, moves)
+
+
+def _several(fields: list[str]) -> SeveralPicturesError:
+    return SeveralPicturesError(
+        f"the frames hold {len(fields)} moving pictures, and any could be the tissue. Set `field` "
+        f"to {' or '.join(fields)}. A field that is set is shown whole, with any text on it."
+    )
+
+
+def _disc_on_even_surround(image: Array) -> Outline | None:
+    """The disc of a plain export, without the logos and time stamps that reach into it."""
     surround = _surround(image)
     if surround is None:
-        return Field.rectangle(image.shape)
+        return None
     contrast = np.abs(image - np.float32(surround.level))
     lit = contrast > surround.plainly_lit
     disc, share = find_disc(lit)
@@ -68,23 +190,11 @@ def find_field(frames: Sequence[Array]) -> Field:
         faint_disc, faint_share = find_disc(faint)
         if faint_share > max(PLAIN_RIM, share + 0.1):
             disc, share, lit = faint_disc, faint_share, faint
-    if disc is not None and share > (0.3 if surround.is_dark else PLAIN_RIM):
-        return _disc_field(disc, contrast, lit)
-    if surround.is_dark and _border(lit).mean() < 0.4:
-        raise InputError(
-            "the frames have a dark surround but no disc could be found. "
-            "Give --field X,Y,DIAMETER, or LEFT,TOP,WIDTH,HEIGHT, or full."
-        )
-    return Field.rectangle(image.shape)
-
-
-def _floored(pixels: Array) -> Array:
-    """As float32, with the negative fill that some devices put outside the disc raised to 0."""
-    return (np.maximum(pixels, 0) if pixels.dtype.kind == "i" else pixels).astype(np.float32)
-
-
-def _border(image: Array) -> Array:
-    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+    if disc is None or share <= (0.3 if surround.is_dark else PLAIN_RIM):
+        return None
+    mask = disc_field_mask(disc, lit)
+    mask &= ~overlay_mask(contrast, disc.mask(lit.shape, disc.rim), mask)
+    return Outline(mask, disc, share) if mask.any() else None
 
 
 def _surround(image: Array) -> _Surround | None:
@@ -98,37 +208,8 @@ def _surround(image: Array) -> _Surround | None:
     start = int(widths.argmin())
     level, width = float(corners[start + count // 2]), float(widths[start])
     sample = image[::4, ::4]
-    spread = float(np.percentile(np.abs(sample - level), 97))
+    spread = quantile(np.abs(sample - level), 0.97)
     if not width < 0.03 * spread:
         return None
     plainly, faintly = (max(share * spread, 3 * width) for share in (0.025, 0.003))
-    return _Surround(level, plainly, faintly, level < np.percentile(sample, 2) + plainly)
-
-
-def _disc_field(disc: Disc, contrast: Array, lit: Mask) -> Field:
-    rim = max(1.5, 0.02 * disc.radius)
-    mask = disc.mask(lit.shape, -rim)
-    mask &= ~_flat_cuts(lit & disc.mask(lit.shape), disc.radius, rim)
-    mask &= ~overlay_mask(contrast, disc.mask(lit.shape, rim), mask)
-    return Field(mask, "disc", (disc.x, disc.y), 2 * disc.radius * disc.aspect**0.5)
-
-
-def _flat_cuts(lit: Mask, radius: float, rim: float) -> Mask:
-    """What lies beyond the disc's straight, lit edges. A dark patch of tissue has no such edge."""
-    contours, _ = cv2.findContours(lit.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    hull = cv2.approxPolyDP(cv2.convexHull(np.concatenate(contours)), 1.0, True)[:, 0] @ [1, 1j]
-    beyond = np.zeros(lit.shape, np.uint8)
-    for start, end in zip(hull, np.roll(hull, -1), strict=True):
-        if abs(end - start) < 0.4 * radius:
-            continue
-        inward = 1j * (end - start) / abs(end - start)
-        inward *= np.sign(((hull.mean() - start) / inward).real)
-        probes = np.linspace(start, end, 34)[1:-1] + 2.5 * inward
-        rows = probes.imag.round().astype(int).clip(0, lit.shape[0] - 1)
-        if lit[rows, probes.real.round().astype(int).clip(0, lit.shape[1] - 1)].mean() > 0.7:
-            edge = np.array([2 * start - end, 2 * end - start]) + (rim - 0.5) * inward
-            corners = np.concatenate([edge, edge[::-1] - radius * inward])
-            cv2.fillConvexPoly(
-                beyond, corners.view(float).reshape(4, 2).round().astype(np.int32), 1
-            )
-    return beyond.view(bool)
+    return _Surround(level, plainly, faintly, level < quantile(sample, 0.02) + plainly)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from endosift._types import Array, Mask
+from endosift.geometry.levels import quantile
 
 
 def overlay_mask(contrast: Array, disc_and_rim: Mask, disc: Mask) -> Mask:
@@ -13,8 +14,10 @@ def overlay_mask(contrast: Array, disc_and_rim: Mask, disc: Mask) -> Mask:
     by what stands out beyond `disc_and_rim`.
     """
     covered = np.zeros(contrast.shape, bool)
-    tissue = float(np.median(contrast[::4, ::4][disc[::4, ::4]])) if disc[::4, ::4].any() else 0.0
+    tissue = quantile(contrast[::4, ::4][disc[::4, ::4]], 0.5) if disc[::4, ::4].any() else 0.0
     outside = np.where(disc_and_rim, np.float32(0), contrast)
+    if outside.max() <= 0.5 * tissue:
+        return covered
     marks = outside > max(0.3 * float(outside.max()), 0.5 * tissue)
     pad = max(2, min(contrast.shape) // 100)
     words = cv2.dilate(marks.view(np.uint8), np.ones((1, 2 * pad + 1), np.uint8))
@@ -23,14 +26,15 @@ def overlay_mask(contrast: Array, disc_and_rim: Mask, disc: Mask) -> Mask:
         rows, columns = slice(top, top + height), slice(left, left + width)
         if np.count_nonzero(marks[rows, columns]) < 3 * pad:  # A speck of codec ringing.
             continue
-        if height < 0.25 * min(contrast.shape):
-            ink = (contrast[rows] > 0.75 * outside[rows, columns].max()).any(axis=0)
+        if height >= 0.25 * min(contrast.shape):  # A window or another picture.
+            continue
+        # Ink that is no brighter than the tissue cannot be followed by its level.
+        if (level := 0.75 * outside[rows, columns].max()) > 1.2 * tissue:
+            ink = (contrast[rows] > level).any(axis=0)
             columns = _follow(ink, columns, longest_gap=max(2 * pad, height))
         rows = slice(max(0, top - pad), rows.stop + pad)
         covered[rows, max(0, columns.start - pad) : columns.stop + pad] = True
-    # A frame drawn around the whole picture is not something that cuts into the disc.
-    hides_the_disc = np.count_nonzero(covered & disc) > 0.5 * np.count_nonzero(disc)
-    return np.zeros_like(covered) if hides_the_disc else covered
+    return covered
 
 
 def _follow(ink: Mask, columns: slice, longest_gap: int) -> slice:

@@ -6,8 +6,8 @@ from statistics import median, mode
 from typing import Literal, NamedTuple, Protocol, Self
 
 from endosift._settings import Checked, Positive
-from endosift.errors import InputError
-from endosift.geometry.field import FieldKind
+from endosift.errors import FieldError, InputError
+from endosift.geometry.field import Field, FieldKind
 from endosift.geometry.view import Limits, View
 
 Contrast = Literal["frame", "recording"]
@@ -16,7 +16,10 @@ _DIAMETERS = (16, 4096)
 
 
 class Geometry(NamedTuple):
-    """What a recording's field says about its scale."""
+    """What a recording's field says about its scale.
+
+    `among_other_sizes` tells a fold's model that it will meet sizes which its own frames lack.
+    """
 
     kind: FieldKind
     diameter: float
@@ -24,13 +27,12 @@ class Geometry(NamedTuple):
     size: tuple[int, int]
     pixel_size: float | None
     has_cores: bool
+    among_other_sizes: bool = False
 
     @classmethod
     def of(cls, view: View) -> "Geometry":
-        field = view.field
-        size = (field.mask.shape[1], field.mask.shape[0])
-        has_cores = view.bundle is not None
-        return cls(field.kind, field.diameter, field.pitch, size, view.pixel_size, has_cores)
+        field, has_cores = view.field, view.bundle is not None
+        return cls(field.kind, field.diameter, field.pitch, field.size, view.pixel_size, has_cores)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Scale(Checked):
         The training rectangles' size before resizing.
     has_cores : bool
         Whether training frames were raw.
+    any_size : bool
+        Whether training rectangles had several sizes and no pixel size. Their pixels were then
+        taken to be equal, and so are those of any other rectangle.
     """
 
     kind: FieldKind
@@ -56,12 +61,19 @@ class Scale(Checked):
     pixel_size: Positive | None
     size: tuple[int, int] | None
     has_cores: bool
+    any_size: bool = False
 
     @classmethod
     def fit(cls, geometries: Sequence[Geometry], diameter: float | None = None) -> Self:
         """The typical scale of training recordings, at `diameter` pixels or else at their own."""
         kind = mode(geometry.kind for geometry in geometries)
         alike = [geometry for geometry in geometries if geometry.kind == kind]
+        size = mode(each.size for each in alike) if kind == "rectangle" else None
+        any_size = size is not None and (
+            has_several_sizes(alike) or any(each.among_other_sizes for each in alike)
+        )
+        if any_size:
+            alike = [each for each in alike if each.size == size]
         # Rounding lets folds with nearly the same median share their features.
         diameter = diameter or _rounded(median(geometry.diameter for geometry in alike))
         spans = [each.pixel_size * each.diameter for each in alike if each.pixel_size is not None]
@@ -70,8 +82,9 @@ class Scale(Checked):
             diameter,
             _rounded(diameter * median(each.pitch / each.diameter for each in alike)),
             _rounded(median(spans) / diameter) if spans else None,
-            mode(each.size for each in alike) if kind == "rectangle" else None,
+            size,
             alike[0].has_cores,
+            any_size,
         )
 
     def factor(self, view: View) -> float:
@@ -85,8 +98,10 @@ class Scale(Checked):
         geometry = Geometry.of(view)
         if self.pixel_size is not None and geometry.pixel_size is not None:
             factor = geometry.pixel_size / self.pixel_size
-        elif geometry.kind == "rectangle" and self.size is not None and not self._fits(geometry):
-            raise InputError(
+        elif geometry.kind == "rectangle" and self.size is not None and self._takes(view.field):
+            factor = self.diameter / min(self.size)
+        elif geometry.kind == "rectangle" and self.size is not None:
+            raise FieldError(
                 "these {}x{} frames cannot be matched to the model's {}x{} ones: ".format(
                     *geometry.size, *self.size
                 )
@@ -96,7 +111,7 @@ class Scale(Checked):
         else:
             factor = self.diameter / geometry.diameter
         if not _DIAMETERS[0] <= factor * geometry.diameter <= _DIAMETERS[1]:
-            raise InputError(
+            raise FieldError(
                 f"at the model's scale the field would be {factor * geometry.diameter:.0f} px "
                 "across. Check the pixel size, which is in micrometres."
             )
@@ -116,10 +131,20 @@ class Scale(Checked):
                 f"{resized}. The model was trained on {self.kind}s and these are not, so the scale "
                 "is only assumed and every tissue verdict is uncertain."
             )
+        if self.any_size and view.field.kind == "rectangle":
+            return f"{resized}. Their pixels are assumed to be as large as in training."
         return f"{resized}. The field is assumed to span as much tissue as in training."
 
-    def _fits(self, geometry: Geometry) -> bool:
-        return self.size is not None and sorted(geometry.size) == sorted(self.size)
+    def _takes(self, field: Field) -> bool:
+        """Whether a rectangle has the training pixels. It may have lost a dark edge."""
+        return self.any_size or sorted(self.size or ()) in (sorted(field.size), sorted(field.shape))
+
+
+def has_several_sizes(geometries: Sequence[Geometry]) -> bool:
+    """Whether there are rectangles that differ in size, and one of them has no pixel size."""
+    rectangles = [each for each in geometries if each.kind == "rectangle"]
+    is_unknown = any(each.pixel_size is None for each in rectangles)
+    return is_unknown and len({tuple(sorted(each.size)) for each in rectangles}) > 1
 
 
 class _HasContrast(Protocol):

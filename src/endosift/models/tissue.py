@@ -15,7 +15,8 @@ from endosift import features
 from endosift._types import Array
 from endosift.errors import InputError
 from endosift.geometry.cores import check_reconstructed
-from endosift.geometry.finding import find_field, is_lit
+from endosift.geometry.finding import find_field
+from endosift.geometry.levels import is_lit
 from endosift.geometry.view import View, checked_frame, view_of
 from endosift.io.container import Container, save_container
 from endosift.io.recording import Frame, positive

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from endosift._types import Array
-from endosift.geometry.cores import shows_cores
 from endosift.geometry.field import Field
 from endosift.geometry.view import Limits, View, checked_frame
 from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
 from endosift.models.scale import check_contrast
-from endosift.pipeline.field import FieldStage
+from endosift.pipeline.field import FieldStage, warm_up_search
+from endosift.pipeline.outlines import Samples
 from endosift.pipeline.placement import PlacementStage
 from endosift.pipeline.registration import RegistrationStage
 from endosift.pipeline.repeats import RepeatStage
@@ -48,7 +48,8 @@ class AnalyzedFrame(NamedTuple):
 class Analyzer:
     """Triages frames and names their tissue, as they arrive, in constant memory.
 
-    At the start it holds back up to 32 lit frames, to fix the field and the cadence of repeats.
+    At the start it holds back up to 32 lit frames, to find the field and the cadence of repeats,
+    and it does so again whenever the field changes.
     After that a frame's result is ready when the next distinct frame has been pushed, or one push
     later if that frame looks like an extra copy.
     Use one Analyzer for each recording, from one thread at a time.
@@ -67,6 +68,9 @@ class Analyzer:
         Called with each distinct frame's result and `View`, when the result is ready.
     limits : (low, high), optional
         The recording's contrast map, for a model that was trained with one map per recording.
+    samples : callable, optional
+        Gives a few frames from all over a stored recording. If they have a disc, nothing before it
+        is taken for a rectangular field.
 
     Examples
     --------
@@ -86,6 +90,7 @@ class Analyzer:
         settings: Settings | None = None,
         observer: Callable[[FrameResult, View], None] | None = None,
         limits: Limits | None = None,
+        samples: Samples | None = None,
     ) -> None:
         self.tissue_model = as_tissue_model(tissue_model)
         self.triage_model = as_triage_model(triage_model)
@@ -94,7 +99,7 @@ class Analyzer:
         self._observer, self._limits = observer, limits
         check_contrast(limits, self.tissue_model, self.triage_model)
         window = self.tissue_model.recipe.window if self.tissue_model else 1
-        self._field = FieldStage(self.settings, self.bundle, limits)
+        self._field = FieldStage(self.settings, self.bundle, limits, samples)
         self._repeats = RepeatStage(self.settings.stills)
         self._registration = RegistrationStage()
         self._triage = TriageStage(self.triage_model)
@@ -106,8 +111,13 @@ class Analyzer:
 
     @property
     def field(self) -> Field | None:
-        """The field of view, once it is fixed; for stills, the last one's."""
+        """The field of view of the latest frame that had one."""
         return self._field.field
+
+    @property
+    def pixel_size(self) -> float | None:
+        """Micrometres per pixel of that frame: as set, or measured from its scale bar."""
+        return self._field.pixel_size
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -200,7 +210,7 @@ class Analyzer:
         shape = (self.bundle and self.bundle.shape) or shape
         grains = np.random.default_rng(0).integers(250, size=(2, *shape)).astype(dtype)
         if self.bundle is None:
-            shows_cores(grains[0].astype(np.float32))
+            warm_up_search(grains)
         # Any model takes a disc of unknown pixel size.
         disc = f"{shape[1] / 2},{shape[0] / 2},{min(shape)}"
         settings = Settings(field=disc, reconstructed=True)
@@ -218,12 +228,12 @@ class Analyzer:
             trial.flush()
 
     def run(self, frames: Iterable[Frame]) -> Iterator[AnalyzedFrame]:
-        """Take a whole recording.
+        """Take a whole recording, looking 48 frames ahead for text and frozen pictures.
 
         Parameters
         ----------
         frames : iterable of Frame
-            Such as a recording from `endosift.open`.
+            Such as a recording from `endosift.open`. Each must have an array of its own.
 
         Yields
         ------
@@ -236,6 +246,7 @@ class Analyzer:
 
     def prepare(self, frames: Iterable[Frame]) -> Iterator[FrameInField | Break]:
         """Send a whole recording through the field and repeat stages only."""
+        self._field.look_ahead()
         for frame in frames:
             admitted = self.admit(frame.pixels, frame.time, frame.file, damaged=frame.damaged)
             yield from self._prepared(admitted, last=False)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -12,13 +14,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from endosift.geometry.view import Limits, View
+from endosift._types import Array
+from endosift.geometry.view import Limits, View, checked_frame
 from endosift.io.readers import open_with
 from endosift.io.recording import Frame, Recording
 from endosift.models.loading import as_bundle
 from endosift.models.scale import needs_limits
 from endosift.pipeline.analyzer import Analyzer
 from endosift.pipeline.field import FieldStage
+from endosift.pipeline.outlines import Samples
+from endosift.pipeline.repeats import WINDOW
 from endosift.pipeline.results import FrameResult
 from endosift.pipeline.sequence import check_sequence
 from endosift.pipeline.settings import Settings
@@ -30,6 +35,7 @@ if TYPE_CHECKING:
     from endosift.models.triage import TriageModel
 
 _READ_AHEAD = 8
+_N_SAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class ReadOptions:
 
     settings: Settings = field(default_factory=Settings)
     bundle: Bundle | None = None
+    samples: Samples | None = field(default=None, compare=False)
 
     @classmethod
     def given(
@@ -60,7 +67,18 @@ class ReadOptions:
         """
         if recording.format == "folder" and not self.settings.stills:
             check_sequence(recording, FieldStage(self.settings, self.bundle))
-        return self.at_pixel_size(pixel_size or recording.pixel_size or self.settings.pixel_size)
+        stated = None if self.settings.scale_bar else recording.pixel_size
+        options = self.at_pixel_size(pixel_size or stated or self.settings.pixel_size)
+        return replace(
+            options, samples=partial(self._samples, recording.path, recording.n_frames or 0)
+        )
+
+    def _samples(self, path: Path, n_frames: int) -> Iterator[Array]:
+        """A few frames from all over a recording, read apart from those that are being analysed."""
+        with self.open(path) as again:
+            for index in range(WINDOW, n_frames, 1 + n_frames // _N_SAMPLES):
+                with closing(again.frames(index)) as frames:
+                    yield from (checked_frame(frame.pixels) for frame in islice(frames, 1))
 
     def at_pixel_size(self, pixel_size: float | None) -> ReadOptions:
         return replace(self, settings=replace(self.settings, pixel_size=pixel_size))
@@ -70,7 +88,11 @@ class ReadOptions:
     ) -> Iterator[tuple[FrameResult, View | None]]:
         """Each frame as it leaves the field and repeat stages, for jobs that need no verdict."""
         analyzer = Analyzer(
-            triage_model=None, bundle=self.bundle, settings=self.settings, limits=limits
+            triage_model=None,
+            bundle=self.bundle,
+            settings=self.settings,
+            limits=limits,
+            samples=self.samples,
         )
         for item in analyzer.prepare(frames):
             if not isinstance(item, Break):
@@ -124,6 +146,7 @@ class Analysis:
             bundle=read_options.bundle,
             settings=read_options.settings,
             limits=read_options.limits(frames) if shares_contrast else None,
+            samples=read_options.samples,
         )
 
 

@@ -18,6 +18,7 @@ class Settings(Checked):
         The frames are unrelated: each has its own field, and nothing temporal applies.
     field : str, optional
         `X,Y,DIAMETER`, `LEFT,TOP,WIDTH,HEIGHT` or `full`, in place of the field that is found.
+        It is used exactly as it is given, so text on it is not blanked.
     pixel_size : float, optional
         Micrometres per pixel.
     pitch : float, optional
@@ -36,6 +37,9 @@ class Settings(Checked):
         Which channel to read, from 0, of a file that has several; or red, green or blue.
     plane : int, optional
         Which plane in depth to read, from 0, of a file that has several at each time.
+    scale_bar : float, optional
+        The micrometres for which the frames' burnt-in scale bar stands. The bar is found and
+        measured, which gives the pixel size unless `pixel_size` does.
     """
 
     stills: bool = False
@@ -49,6 +53,7 @@ class Settings(Checked):
     centred: bool = False
     channel: Index | None = None
     plane: Index | None = None
+    scale_bar: Positive | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -23,9 +23,10 @@ _SMALL_GAIN = 0.02
 
 
 class Mistakes(NamedTuple):
-    """Pictures of some of the `n_frames` that the first method got wrong."""
+    """Pictures of some of the `n_wrong` frames that the first method got wrong."""
 
-    n_frames: int
+    n_wrong: int
+    n_tested: int
     pictures: Sequence[Picture]
 
 
@@ -110,9 +111,9 @@ def confusions(metrics: Metrics, level: str = "frames") -> list[Plot]:
 def mistakes_section(first: Metrics, mistakes: Mistakes) -> list[Section]:
     if not mistakes.pictures:
         return []
-    tested = counted(first["n"], "frame")
-    text = f"With {first['title']}, {mistakes.n_frames:,} of {tested} went wrong."
-    if mistakes.n_frames > len(mistakes.pictures):
+    tested = counted(mistakes.n_tested, "labelled frame")
+    text = f"With {first['title']}, {mistakes.n_wrong:,} of {tested} went wrong."
+    if mistakes.n_wrong > len(mistakes.pictures):
         text += f" These are the surest mistakes, taken in turn from each {first['group_by']}."
     text += " Check their labels, and look for what the training frames lack."
     return [Section("Misclassified frames", text, pictures=mistakes.pictures)]
@@ -139,7 +140,7 @@ def learning_section(first: Metrics) -> list[Section]:
     rows = [
         [f"{p['n_patients']:g}", Estimate.of(p["balanced_accuracy"], p["interval"])] for p in points
     ]
-    table = Table("Learning curve", [f"Training {unit}s", "Balanced accuracy"], rows)
+    table = Table("Learning curve", [f"Training {unit}s, mean of folds", "Balanced accuracy"], rows)
     return [Section(f"Would more {unit}s help?", text, [table], [[plot]])]
 
 
@@ -169,9 +170,14 @@ def _facts(metrics: Metrics) -> dict[str, str]:
         for name, own in metrics.items()
         if name == own["method"]
     )
+    if first.get("purpose"):
+        facts["Purpose"] = first["purpose"]
+    if "model" in first:
+        facts["When it was trained"] = first["model"]["accuracy"]
     if first["positive"]:
         facts["Positive class"] = first["positive"]
     if first.get("background"):
         facts["Background class"] = first["background"]
-    facts["Not checked"] = "; ".join(first["not_checked"]).replace("w", "W", 1) + "."
+    unchecked = "; ".join(first["not_checked"])
+    facts["Not checked"] = f"{unchecked[0].upper()}{unchecked[1:]}."
     return facts

@@ -40,7 +40,7 @@ def tissue_document(
     mistakes: Mistakes,
     entropies: Mapping[str, Array],
 ) -> Document:
-    """`outcomes` are those of the frames that are scored; `verdicts` are the rows of a table."""
+    """`outcomes` are of what the headline is about, and `verdicts` are the rows of a table."""
     first = first_of(metrics)
     rated = {name: own for name, own in outcomes.items() if len(own) and own.has_probabilities}
     sections = [
@@ -49,7 +49,7 @@ def tissue_document(
         *learning_section(first),
         *mistakes_section(first, mistakes),
         *_wrong_verdicts(first, verdicts),
-        *_trust(metrics, rated),
+        *(_trust(metrics, rated) if first["level"] == "frames" else []),
         *_voting(metrics, first),
         *_pruning(metrics, entropies),
         _patients(metrics, verdicts, first),
@@ -82,7 +82,13 @@ def _results(metrics: Metrics, first: Metrics) -> Section:
     unit, some_rejected = first["group_by"], (first["kept"]["share"] or 0) < 1
     has_patients = unit == "patient" and first["patients"]["n"] != first["recordings"]["n"]
     main = () if first["level"] == "frames" else (first["level"],)
-    levels = [*(["frames"] if first["n"] else []), "recordings", *["patients"] * has_patients]
+    present = {
+        first["level"]: True,
+        "frames": first["n"],
+        "recordings": True,
+        "patients": has_patients,
+    }
+    levels = [level for level, is_there in present.items() if is_there]
     tables = [
         *_table("Every labelled frame", metrics),
         *(
@@ -111,8 +117,13 @@ def _explanation(first: Metrics, has_scores: bool) -> str:
     if first["positive"] or first["background"]:
         text += " The predictive values, PPV and NPV, hold only for this mix of classes."
     text += " Verdicts are those that analyze gives."
+    if n_vague := first["n_without_own_label"]:
+        text += (
+            f" A site's diagnosis says nothing of any one frame, so {counted(n_vague, 'frame')} "
+            "count only towards verdicts."
+        )
     if has_scores:
-        text += " Other classifiers' scores become verdicts by a rule of the same kind."
+        text += " Other classifiers' scores for frames become verdicts by a rule of the same kind."
     if n_mixed := first["recordings"]["n_mixed"]:
         has_healthy = first["background"] or len(first["classes"]) == 2
         rule = "the disease that it shows" if has_healthy else "its commonest class"
@@ -144,15 +155,17 @@ def _classes(metrics: Metrics, outcomes: Mapping[str, Outcomes], first: Metrics)
 
 def _curves(metrics: Metrics, outcomes: Mapping[str, Outcomes], first: Metrics) -> list[Plot]:
     """One plot of all methods for a positive class, or else one of all classes for each method."""
-    names = first["classes"]
+    names, level = first["classes"], first["level"]
     if first["positive"] and outcomes:
         label = names.index(first["positive"])
         curves = {metrics[name]["title"]: (own, label) for name, own in outcomes.items()}
-        return [Plot("roc", f"ROC curves for {first['positive']}, over frames.", plots.roc(curves))]
+        return [
+            Plot("roc", f"ROC curves for {first['positive']}, over {level}.", plots.roc(curves))
+        ]
     return [
         Plot(
             f"roc-{method}",
-            f"ROC curves of {metrics[method]['title']}, over frames.",
+            f"ROC curves of {metrics[method]['title']}, over {level}.",
             plots.roc({name: (own, label) for label, name in enumerate(names)}),
         )
         for method, own in outcomes.items()

@@ -192,8 +192,11 @@ class _Patients:
 @lru_cache(maxsize=2)
 def _weights(n_patients: int) -> Array:
     """Equal weights, and then those of Rubin's Bayesian bootstrap, which never loses a class."""
-    weights = np.random.default_rng(0).exponential(size=(1 + N_RESAMPLES, n_patients))
-    weights[0] = 1
+    # Dealing each patient the same even quantiles makes resamples less noisy than drawing would.
+    quantiles = -np.log((np.arange(N_RESAMPLES) + 0.5) / N_RESAMPLES)
+    weights = np.ones((1 + N_RESAMPLES, n_patients))
+    weights[1:] = quantiles[:, None]
+    np.random.default_rng(0).permuted(weights[1:], axis=0, out=weights[1:])
     return weights
 
 

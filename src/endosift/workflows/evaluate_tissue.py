@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -25,11 +25,12 @@ from endosift.report.tissue_evaluation import tissue_document
 from endosift.training.dataset import Dataset, column
 from endosift.training.metrics import paired_difference
 from endosift.training.tissue.fit import check_classes
-from endosift.training.tissue.frames import encode_frames, fit_encoders
+from endosift.training.tissue.frames import TissueFrames, encode_frames, fit_encoders
 from endosift.training.tissue.review import missing_background
 from endosift.training.tissue.scores import (
     Classes,
     Site,
+    Verdicts,
     patient_verdicts,
     score_frames,
     site_verdicts,
@@ -59,43 +60,27 @@ def evaluate_tissue(
     scores: Mapping[str, Path | DataFrame],
 ) -> Evaluation:
     """Cross-validate named recipes or test a model, and compare them with tables of scores."""
-    model = subjects if isinstance(subjects, TissueModel) else None
-    recipes = (
-        {subjects.recipe.method: subjects.recipe} if isinstance(subjects, TissueModel) else subjects
-    )
-    if taken := sorted(set(recipes) & set(scores)):
-        raise InputError(
-            f"'{taken[0]}' names both a method and scores. Rename the table of scores."
-        )
+    if isinstance(subjects, TissueModel):
+        model, subjects = subjects, {subjects.recipe.method: subjects.recipe}
+    else:
+        model = None
+    if taken := min(set(subjects) & set(scores), default=None):
+        raise InputError(f"'{taken}' names both a method and scores. Rename the table of scores.")
     plan = EvaluationPlan(labels, "tissue", settings, model)
-    classes = _classes(plan, recipes, model)
-    if model is None:
-        plan.warnings += missing_background(plan.dataset, classes.background)
+    classes = _classes(plan, subjects, model)
     tables = _read_tables(plan, scores, classes, labels)
-    encoders = (
-        {name: [model.encoder] for name in recipes} if model else _encoders(plan, recipes, classes)
-    )
-    frames = encode_frames(plan.dataset, list(chain(*encoders.values())), unlabelled=True)
-    plan.check_frames(frames.examples, frames.fingerprints)
-    if frames.n_unlit:
-        plan.warnings.append(
-            f"{frames.n_unlit} labelled frames are black, and could not be scored."
-        )
-
-    folds = TissueFolds(plan, frames, classes)
+    encoders = _encoders(plan, subjects, model, classes)
+    folds = TissueFolds(plan, _described(plan, encoders), classes)
     tested = {name: folds.test(name, own, model) for name, own in encoders.items()}
     tested |= {name: folds.of_table(name, table) for name, table in tables.items()}
-    scored, level = _scored_frames(folds, tested)
-    first, first_name = next(iter(tested.values())), next(iter(tested))
-    _check_sites(plan, first, level)
-    metrics = {
-        name: _score(own, first, scored) | {"level": level} | plan.facts
-        for name, own in tested.items()
-    }
+
+    name, first = next(iter(tested.items()))
+    scored = _scored_frames(folds, tested)
+    _check_sites(folds, tested)
+    facts = plan.facts | {"level": folds.level, "n_without_own_label": folds.n_without_truth}
+    metrics = {name: _score(own, first, scored) | facts for name, own in tested.items()}
     if model is None and settings.learning_curve:
-        metrics[first_name]["learning_curve"] = folds.learning_curve(
-            encoders[first_name], first, scored, level
-        )
+        metrics[name]["learning_curve"] = folds.learning_curve(encoders[name], first, scored)
     return _evaluation(folds, tested, metrics, scored)
 
 
@@ -165,52 +150,65 @@ def _read_tables(
 
 
 def _encoders(
-    plan: EvaluationPlan, recipes: Mapping[str, TissueRecipe], classes: Classes
+    plan: EvaluationPlan,
+    recipes: Mapping[str, TissueRecipe],
+    model: TissueModel | None,
+    classes: Classes,
 ) -> dict[str, list[Encoder]]:
     """For each method, the encoder of each fold."""
+    if model is not None:
+        return {name: [model.encoder] for name in recipes}
+    plan.warnings += missing_background(plan.dataset, classes.background)
     training = [plan.dataset.patients - test for test in plan.tests.values()]
     complete = [replace(recipe, background=classes.background) for recipe in recipes.values()]
     return dict(zip(recipes, fit_encoders(plan.dataset, complete, training), strict=True))
 
 
-def _scored_frames(folds: TissueFolds, tested: Mapping[str, Tested]) -> tuple[Mask, str]:
-    """The frames with a label of their own that every method answers, and the headline's level."""
+def _described(plan: EvaluationPlan, encoders: Mapping[str, Sequence[Encoder]]) -> TissueFrames:
+    """Unlabelled frames are among them, since they count in a recording's verdict."""
+    frames = encode_frames(plan.dataset, list(chain(*encoders.values())), unlabelled=True)
+    plan.check_frames(frames.examples, frames.fingerprints)
+    if frames.n_unlit:
+        plan.warnings.append(f"Left out as black: {counted(frames.n_unlit, 'labelled frame')}.")
+    return frames
+
+
+def _scored_frames(folds: TissueFolds, tested: Mapping[str, Tested]) -> Mask:
+    """The frames with a label of their own that every method answers; none if a class has none."""
     scored, labels = folds.has_truth, column(folds.examples, "label")
     classes = set(labels) - {""}
-    if n_vague := int((~scored & (labels != "")).sum()):
-        folds.plan.warnings.append(
-            f"{counted(n_vague, 'frame')} have only their site's disease as a label, "
-            "and may show healthy tissue. They count towards verdicts, and in no figure for frames."
-        )
     if set(labels[scored]) != classes:
-        return np.zeros_like(scored), "recordings"
+        return np.zeros_like(scored)
     for name, own in tested.items():
-        if missing := int((scored & ~own.answered).sum()):
-            example = folds.examples[int((scored & ~own.answered).argmax())]
+        if len(missing := np.flatnonzero(scored & ~own.answered)):
+            example = folds.examples[missing[0]]
             path = folds.plan.dataset.recordings[example.recording].name
             lack = (
-                f"{name} has no answer for {missing:,} of {counted(int(scored.sum()), 'frame')}, "
-                f"such as frame {example.frame} of {path}"
+                f"{name} has no answer for {len(missing)} of {counted(int(scored.sum()), 'frame')},"
+                f" such as frame {example.frame} of {path}"
             )
             scored = scored & own.answered
             if lost := sorted(classes - set(labels[scored])):
                 raise InputError(f"{lack}, which leaves none of '{lost[0]}' to compare on.")
             folds.plan.warnings.append(f"{lack}. Every method's figures for frames leave them out.")
-    return scored, "frames"
+    return scored
 
 
-def _check_sites(plan: EvaluationPlan, first: Tested, level: str) -> None:
-    if level == "recordings" and not any(site.verdict for site in first.sites):
-        raise InputError(
-            "triage rejects every frame, so no site has a verdict to score. If the images are "
-            "unrelated to each other, set `stills`."
-        )
-    if unjudged := [site for site in first.sites if site.verdict is None]:
-        plan.warnings.append(
-            f"No frame was kept in {counted(len(unjudged), 'recording')}, such as "
-            f"{_site_path(plan.dataset, unjudged[0], False)}. Those get no verdict, and the "
-            "figures for recordings leave them out."
-        )
+def _check_sites(folds: TissueFolds, tested: Mapping[str, Tested]) -> None:
+    """Name the sites that a method gives no verdict, each with the first method that does not."""
+    named: set[int] = set()
+    for name, own in tested.items():
+        cause = "no frame is kept" if own.is_ours else "no kept frame has a score"
+        if folds.level == "recordings" and not any(site.verdict for site in own.sites):
+            raise InputError(f"{name} gives no verdict at all, since {cause}.")
+        sites = [site for site in own.sites if not site.verdict and site.first.site not in named]
+        named |= {site.first.site for site in sites}
+        if sites:
+            folds.plan.warnings.append(
+                f"With {own.facts['title']}, {cause} in {counted(len(sites), 'recording')}, such "
+                f"as {_site_path(folds.plan.dataset, sites[0], False)}. The figures for recordings "
+                "leave out those with no verdict."
+            )
 
 
 def _site_path(dataset: Dataset, site: Site, as_written: bool) -> str:
@@ -230,16 +228,21 @@ def _score(own: Tested, first: Tested, scored: Mask) -> dict[str, Any]:
         own.held_out.voted()[scored], first.held_out.voted()[scored]
     )
     for level, pooled in (("recordings", site_verdicts), ("patients", patient_verdicts)):
-        verdicts = pooled(own.sites, classes)
-        if not own.held_out.voted()[own.answered].has_probabilities:
-            verdicts.outcomes.probabilities[:] = np.nan
-        figures[level] = verdicts.score(classes, pooled(first.sites, classes))
+        figures[level] = _pooled(pooled, own).score(classes, _pooled(pooled, first))
     figures["recordings"]["n_mixed"] = sum(site.is_mixed for site in own.sites)
     return figures | {
         "classes": list(classes.names),
         "positive": classes.positive,
         "background": classes.background,
     }
+
+
+def _pooled(pool: Callable[[Sequence[Site], Classes], Verdicts], own: Tested) -> Verdicts:
+    """With a table that gives only classes, shares of frames must not pass for probabilities."""
+    verdicts = pool(own.sites, own.held_out.classes)
+    if np.isnan(own.held_out.probabilities[own.answered]).any():
+        verdicts.outcomes.probabilities[:] = np.nan
+    return verdicts
 
 
 def _evaluation(
@@ -253,9 +256,15 @@ def _evaluation(
         [row for name, own in tested.items() for row in _verdict_rows(dataset, name, own, written)]
         for written in (True, False)
     )
-    outcomes = {name: own.held_out.voted()[scored] for name, own in tested.items()}
-    examples = [folds.examples[n] for n in np.flatnonzero(scored)]
-    mistakes = find_mistakes(dataset, examples, next(iter(outcomes.values())), names)
+    voted = {name: own.held_out.voted() for name, own in tested.items()}
+    # The healthy sites' frames have true labels even where no figure for frames can be given.
+    pictured = scored if scored.any() else folds.has_truth
+    examples = [folds.examples[n] for n in np.flatnonzero(pictured)]
+    mistakes = find_mistakes(dataset, examples, next(iter(voted.values()))[pictured], names)
+    outcomes = {name: own[scored] for name, own in voted.items()}
+    if folds.level == "recordings":
+        sites = {name: _pooled(site_verdicts, own) for name, own in tested.items()}
+        outcomes = {name: own.outcomes[own.given] for name, own in sites.items()}
     labels = column(frames.examples, "label")
     entropies = {name: frames.entropies[labels == name] for name in names}
     document = partial(tissue_document, metrics, outcomes, shown, mistakes, entropies)

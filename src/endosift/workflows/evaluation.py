@@ -18,7 +18,7 @@ from endosift.models.classifiers import ClassifierName
 from endosift.pipeline.tasks import Workers
 from endosift.report.document import Document, Picture, summary_html, with_interval, write_document
 from endosift.report.evaluation import Mistakes, main_figures
-from endosift.report.pictures import jpeg, shrink
+from endosift.report.pictures import frame_picture, jpeg
 from endosift.training.dataset import Dataset, LabelledFrame, LabelledRecording
 from endosift.training.folds import Split
 from endosift.training.metrics import Outcomes
@@ -161,7 +161,7 @@ def find_mistakes(
         source = f"{name}, frame {example.frame}" if example.frame else name
         if image := images.get((example.recording, example.frame)):
             pictures.append(Picture(image, caption, source))
-    return Mistakes(len(wrong), pictures)
+    return Mistakes(len(wrong), len(examples), pictures)
 
 
 def _images(dataset: Dataset, wanted: set[tuple[int, int]]) -> dict[tuple[int, int], bytes]:
@@ -179,6 +179,6 @@ def _images_of(
     last = max(frame for number, frame in wanted if number == recording.number)
     for example, view in recording.views():
         if (place := (recording.number, example.frame)) in wanted:
-            yield place, jpeg(shrink(view.stretched, _PICTURE_SIDE))
+            yield place, jpeg(frame_picture(view, _PICTURE_SIDE))
         if example.frame >= last:
             return

@@ -48,6 +48,9 @@ class TissueFolds:
         is_disease = (labels != classes.background) & (classes.background is not None)
         #: The frames with a label of their own. A site's disease is only somewhere in it.
         self.has_truth: Mask = (labels != "") & ~(covers_site & is_disease)
+        self.n_without_truth = int((covers_site & is_disease).sum())
+        #: What the headline and the learning curve are about.
+        self.level = "recordings" if self.n_without_truth else "frames"
 
     def test(self, name: str, encoders: Sequence[Encoder], given: TissueModel | None) -> Tested:
         """Train on all but each fold with that fold's encoder, or take the `given` model."""
@@ -58,7 +61,7 @@ class TissueFolds:
             if missing := set(self.classes.names) - set(models[fold].classes):
                 raise InputError(f"fold {fold} has no lit frame of '{min(missing)}' to train on.")
         held_out = self._held_out(models)
-        facts = self._facts(name, encoders, given is not None)
+        facts = self._facts(name, encoders, given)
         return Tested(held_out, np.ones(len(self.examples), bool), held_out.sites(), True, facts)
 
     def of_table(self, name: str, table: ScoreTable) -> Tested:
@@ -76,24 +79,28 @@ class TissueFolds:
             kept=self.frames.kept[self._order] & answered,
             voting=Voting(1, False),
             rules=dict.fromkeys(self._tests),
-        ).with_learned_rules(self.has_truth)
+        )
+        # One answer for each whole site is a verdict already.
+        answers = {(e.site, s.row.origin) for e, s in zip(self.examples, scores, strict=True) if s}
+        if len(answers) > len({site for site, _ in answers}):
+            held_out = held_out.with_learned_rules(self.has_truth)
         facts = {"method": name, "title": name, "description": f"the scores in {table.name}"}
         return Tested(held_out, answered, held_out.sites(), False, facts)
 
     def learning_curve(
-        self, encoders: Sequence[Encoder], whole: Tested, scored: Mask, level: str
+        self, encoders: Sequence[Encoder], whole: Tested, scored: Mask
     ) -> list[dict[str, Any]]:
         """Refit on the features that are there; for frames, only the classifier."""
 
         def outcomes(held_out: HeldOut) -> Outcomes:
-            if level == "frames":
+            if self.level == "frames":
                 return held_out.voted()[scored]
             verdicts = site_verdicts(held_out.sites(), self.classes)
             return verdicts.outcomes[verdicts.given]
 
         def with_fewer(trains: Mapping[str, Mask]) -> Outcomes:
             pairs = list(zip(trains.items(), encoders, strict=True))
-            if level == "frames":
+            if self.level == "frames":
                 parts = [self._classify(encoder, own, fold) for (fold, own), encoder in pairs]
                 odds = np.concatenate(parts)
                 return outcomes(replace(whole.held_out, probabilities=odds, choices=odds.argmax(1)))
@@ -142,7 +149,9 @@ class TissueFolds:
             self.frames.entropies[test] < (model.least_entropy or 0),
         )
 
-    def _facts(self, name: str, encoders: Sequence[Encoder], is_given: bool) -> dict[str, Any]:
+    def _facts(
+        self, name: str, encoders: Sequence[Encoder], given: TissueModel | None
+    ) -> dict[str, Any]:
         recipe = encoders[0].recipe
         classifier = recipe.classifier or encoders[0].classifier
         parts = [f"method {recipe.method}", f"classifier {classifier}", *changed_settings(recipe)]
@@ -150,7 +159,9 @@ class TissueFolds:
         return {
             "method": name,
             "classifier": classifier,
-            "title": self.plan.settings.model_name if is_given else name,
+            "title": self.plan.settings.model_name if given else name,
+            "purpose": recipe.purpose,
+            **({"model": given.card()} if given else {}),
             "description": ", ".join(parts),
             "seconds_per_frame": round(seconds, 6),
         }

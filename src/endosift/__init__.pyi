@@ -20,6 +20,7 @@ from .pipeline.settings import Settings as Settings
 from .workflows.cohort import Cohort as Cohort
 from .workflows.cohort import analyze_cohort as analyze_cohort
 from .workflows.evaluate import evaluate as evaluate
+from .workflows.evaluation import Evaluation as Evaluation
 from .workflows.export import Export as Export
 from .workflows.export import export as export
 from .workflows.frames import KeptFrame as KeptFrame

@@ -24,6 +24,7 @@ TISSUE_METHODS = (
 )
 
 _SECTIONS = {
+    "Testing": "split n_folds group_by allow_leaks learning_curve sweep centred",
     "Training": (
         "found classifier window prune diameter square contrast backbone signed subsample seed"
     ),

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -180,6 +181,32 @@ def test_frames_are_registered_without_triage():
     matches = [f.after.match for _, f in Analyzer(triage_model=None).run(frames) if f.after]
     # 12 px of a 192 px field are 4 of the 64 at which frames are matched.
     assert [match.shift for match in matches] == [(-4, 0)] * 3
+
+
+@pytest.mark.parametrize("stills", [False, True])
+def test_any_number_of_threads_gives_the_same_rows(cohort, tissue_model, stills):
+    frames = list(endosift.open(cohort / "recordings" / "patient-01.mpeg"))
+    frames[41] = replace(frames[41], damaged=True)
+    settings = Settings(stills=stills, centred=True)
+    one, *others = (
+        [
+            result.row()
+            for result, _ in Analyzer(tissue_model, settings=settings).run(frames, threads=n)
+        ]
+        for n in (1, 2, 16)
+    )
+    assert len(one) == len(frames) and any(row["tissue"] for row in one)
+    assert others == [one, one]
+
+
+def test_a_failure_on_another_thread_is_raised():
+    class Refusing(Brightness):
+        def predict(self, view):
+            raise InputError("no scale")
+
+    frames = [Frame(n, None, pixels) for n, pixels in enumerate(film(20))]
+    with pytest.raises(InputError, match="no scale"):
+        list(Analyzer(Refusing()).run(frames, threads=2))
 
 
 def test_working_ahead_changes_no_result(tissue_model):

@@ -59,10 +59,13 @@ def test_silbp_on_true_cores_builds_no_grid_and_takes_none(raw, tmp_path, monkey
     model, recording = tmp_path / "model", raw / "recordings" / "patient-01.tif"
     bundle = ("--bundle", raw.parent / "bundle")
     succeed("reconstruct", recording, *bundle, "-o", tmp_path / "grid.tif")
-    monkeypatch.delattr(Bundle, "reconstruct")
     succeed(
         "train", "triage", raw / "triage.csv", "--method", "silbp", *bundle, "-o", model, "-j", 1
     )
+    results = endosift.analyze(recording, triage_model=model, bundle=bundle[1])
+    assert sum(result.quality == "noise" for result in results) == 2
+    # Registration needs a grid, but the descriptor does not.
+    monkeypatch.delattr(Bundle, "reconstruct")
     succeed(
         "features",
         recording,
@@ -75,8 +78,6 @@ def test_silbp_on_true_cores_builds_no_grid_and_takes_none(raw, tmp_path, monkey
         tmp_path / "f.csv",
     )
     assert len(read_rows(tmp_path / "f.csv")[0]) == 5 + 18
-    results = endosift.analyze(recording, triage_model=model, bundle=bundle[1])
-    assert sum(result.quality == "noise" for result in results) == 2
     assert "true cores" in fail(
         "analyze", tmp_path / "grid.tif", "--triage-model", model, "-o", tmp_path / "out"
     )

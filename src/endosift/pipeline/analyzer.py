@@ -18,6 +18,7 @@ from endosift.geometry.field import Field
 from endosift.geometry.view import Limits, View, checked_frame
 from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
 from endosift.models.scale import check_contrast
+from endosift.pipeline.ahead import LookAheadStage, read_ahead
 from endosift.pipeline.field import FieldStage, warm_up_search
 from endosift.pipeline.outlines import Samples
 from endosift.pipeline.placement import PlacementStage
@@ -103,6 +104,7 @@ class Analyzer:
         self._repeats = RepeatStage(self.settings.stills)
         self._registration = RegistrationStage()
         self._triage = TriageStage(self.triage_model)
+        self._ahead: LookAheadStage | None = None
         self._tissue = TissueStage(self.tissue_model)
         self._vote = VoteStage(self.tissue_model, self.settings.voting(window))
         self._placement = PlacementStage(self.settings.stills)
@@ -127,10 +129,9 @@ class Analyzer:
     @property
     def delay(self) -> int:
         """The most distinct frames by which a result lags its frame, once the start is past."""
-        early = self._field.delay + self._repeats.delay + self._registration.delay
-        return early + sum(
-            s.delay for s in (self._triage, self._tissue, self._vote, self._placement)
-        )
+        early = (self._field, self._repeats, self._registration, self._triage)
+        late = (self._ahead, self._tissue, self._vote, self._placement)
+        return sum(stage.delay for stage in (*early, *late) if stage is not None)
 
     def push(
         self, pixels: Array, time: float | None = None, file: str | None = None
@@ -227,20 +228,24 @@ class Analyzer:
                 trial.push(grain)
             trial.flush()
 
-    def run(self, frames: Iterable[Frame]) -> Iterator[AnalyzedFrame]:
+    def run(self, frames: Iterable[Frame], *, threads: int = 1) -> Iterator[AnalyzedFrame]:
         """Take a whole recording, looking 48 frames ahead for text and frozen pictures.
 
         Parameters
         ----------
         frames : iterable of Frame
             Such as a recording from `endosift.open`. Each must have an array of its own.
+        threads : int
+            The number of cores to use. The results are the same with any number.
 
         Yields
         ------
         AnalyzedFrame
             A (result, frame) pair for each of them, in order.
         """
-        for item in self.prepare(frames):
+        if threads > 1 and self.tissue_model is not None:
+            self._ahead = LookAheadStage(self.tissue_model.predict, threads - 1)
+        for item in self.prepare(read_ahead(frames) if threads > 1 else frames):
             yield from self._judged([item], last=False)
         yield from self._judged([], last=True)
 
@@ -292,6 +297,8 @@ class Analyzer:
 
     def _judged(self, in_field: list[FrameInField | Break], last: bool) -> list[AnalyzedFrame]:
         judged = self._triage.feed(self._registration.feed(in_field, last=last), last=last)
+        if self._ahead is not None:
+            judged = self._ahead.feed(judged, last=last)
         voted = self._vote.feed(self._tissue.feed(judged, last=last), last=last)
         placed = self._placement.feed(voted, last=last)
         pairs = [pair for item in placed for pair in _pairs(item)]

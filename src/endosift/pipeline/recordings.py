@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
     from endosift.models.tissue import TissueModel
     from endosift.models.triage import TriageModel
 
-_READ_AHEAD = 8
 _N_SAMPLES = 8
 
 
@@ -148,13 +146,3 @@ class Analysis:
             limits=read_options.limits(frames) if shares_contrast else None,
             samples=read_options.samples,
         )
-
-
-def read_ahead(frames: Iterable[Frame]) -> Iterator[Frame]:
-    """The same frames, decoded a few at a time on another thread."""
-    source = iter(frames)
-    with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(list, islice(source, _READ_AHEAD))
-        while batch := pending.result():
-            pending = pool.submit(list, islice(source, _READ_AHEAD))
-            yield from batch

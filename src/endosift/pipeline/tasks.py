@@ -24,6 +24,7 @@ _Result = TypeVar("_Result")
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _POLL_SECONDS = 0.1
+_MOST_THREADS = 16
 
 
 #: Called with the name of a step, the count done, and the total if it is known.
@@ -119,6 +120,12 @@ class Workers(Checked):
     def runs_here(self, n_items: int) -> bool:
         """Whether so many tasks would run in this process."""
         return self.scheduler is None and (n_items <= 1 or self._n_jobs() == 1)
+
+    def threads_for(self, n_items: int) -> int:
+        """The cores that each of so many tasks may use, without all together exceeding `jobs`."""
+        # A container's quota is worth joblib's slow import for processes, but not for threads.
+        cores = 1 if self.scheduler else self.jobs or os.cpu_count() or 1
+        return min(max(1, cores // max(1, n_items)), _MOST_THREADS)
 
     def _attempt(
         self, task: Callable[[_Item], _Result], left: dict[int, _Item], on_wait: Callable[[], None]

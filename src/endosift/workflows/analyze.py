@@ -17,7 +17,7 @@ from endosift.io.locations import recall, remember
 from endosift.io.recording import Recording
 from endosift.models.triage import builtin_triage
 from endosift.pipeline.analyzer import AnalyzedFrame
-from endosift.pipeline.recordings import Analysis, read_ahead
+from endosift.pipeline.recordings import Analysis
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.tasks import Progress, silent
 from endosift.workflows.corrections import corrected, located
@@ -96,7 +96,7 @@ def without_opening(job: Job) -> Outcome | None:
     return _from_earlier(job, _identity(job, job.digest, []))
 
 
-def run_job(job: Job, progress: Progress = silent, *, spare_core: bool = False) -> Outcome:
+def run_job(job: Job, progress: Progress = silent, *, threads: int = 1) -> Outcome:
     """Do a job. A recording that cannot be analysed gives an outcome with an error."""
     try:
         with naming(job.path), job.analysis.read_options.open(job.path) as recording:
@@ -106,7 +106,7 @@ def run_job(job: Job, progress: Progress = silent, *, spare_core: bool = False) 
             identity = _identity(job, digest, rows)
             if outcome := _from_earlier(job, identity):
                 return outcome
-            summary = _analyze(job, recording, rows, identity, progress, spare_core)
+            summary = _analyze(job, recording, rows, identity, progress, threads)
             _remember(job, summary)
             return Outcome(job.path, job.folder, summary)
     except Cancelled:
@@ -168,14 +168,13 @@ def _analyze(
     rows: Sequence[LabelRow],
     identity: dict[str, Any],
     progress: Progress,
-    spare_core: bool,
+    threads: int,
 ) -> dict[str, Any]:
     outputs = job.outputs
     source = None if outputs.anonymous_names else job.path.resolve().name
     check_folder(job.folder, force=True)
     analyzer = job.analysis.analyzer(recording)
-    frames = read_ahead(recording) if spare_core else recording
-    pairs = _counted(analyzer.run(frames), job, recording, progress)
+    pairs = _counted(analyzer.run(recording, threads=threads), job, recording, progress)
     with (
         atomic_folder(job.folder, force=True) as folder,
         ResultsWriter(

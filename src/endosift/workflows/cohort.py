@@ -270,8 +270,7 @@ class _Run:
             counts = (n_settled + done, len(jobs)) if step == "Recordings" else (done, total)
             self.progress(step, *counts)
 
-        spare_core = self.workers.runs_here(len(left)) and self.workers.jobs != 1
-        task = partial(run_job, spare_core=spare_core)
+        task = partial(run_job, threads=self.workers.threads_for(len(left)))
         workers = self.workers if left else Workers(1)
         for _, outcome in workers.run_with_progress(task, left, progress, self.folder, _crashed):
             yield outcome

@@ -20,11 +20,11 @@ from endosift.io.colour import to_grey
 from endosift.io.recording import Frame, Recording
 from endosift.models.loading import as_tissue_model, as_triage_model
 from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
-from endosift.pipeline.recordings import Analysis, ReadOptions, read_ahead
+from endosift.pipeline.recordings import Analysis, ReadOptions
 from endosift.pipeline.results import FrameResult, Results
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.tally import Tally
-from endosift.pipeline.tasks import Progress, monitor
+from endosift.pipeline.tasks import Progress, Workers, monitor
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -210,21 +210,23 @@ def running(
     if not isinstance(source, str | PathLike | Recording):
         stack = _Stack(source)
         analyzer = analysis.analyzer_of(stack)
-        yield analyzer, analyzer.run(_reported(stack, len(stack.images), progress))
+        yield analyzer, _reported(analyzer, stack, len(stack.images), progress)
         return
     opened = source if isinstance(source, Recording) else analysis.read_options.open(Path(source))
     with naming(opened.path), opened as recording:
         analyzer = analysis.analyzer(recording)
-        yield analyzer, analyzer.run(_reported(read_ahead(recording), recording.n_frames, progress))
+        yield analyzer, _reported(analyzer, recording, recording.n_frames, progress)
     for sentence in recording.warnings:
         warnings.warn(sentence, stacklevel=4)
 
 
-def _reported(source: Iterable[Frame], total: int | None, progress: Progress) -> Iterator[Frame]:
+def _reported(
+    analyzer: Analyzer, source: Iterable[Frame], total: int | None, progress: Progress
+) -> Iterator[AnalyzedFrame]:
     progress("Analysing", 0, total)
-    for frame in source:
-        yield frame
-        progress("Analysing", frame.index + 1, total)
+    for pair in analyzer.run(source, threads=Workers().threads_for(1)):
+        yield pair
+        progress("Analysing", pair.result.frame + 1, total)
 
 
 class _Stack:

@@ -37,6 +37,12 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
     "stroma, crypts, vessels, nerves and elongated.",
 )
 @click.option(
+    "--focus",
+    type=float,
+    metavar="SHARE",
+    help="Make the first tissue healthy, and any other a patch on this share of the area swept.",
+)
+@click.option(
     "--noises",
     callback=_names,
     metavar="A,B",
@@ -66,7 +72,7 @@ def simulate(output: Path, preset: str, force: bool, **options: Any) -> None:
     with showing_progress() as progress:
         recordings = simulate_with_progress(output, settings, force, progress)
     written = counted(len(recordings), "simulated recording")
-    say(f"Wrote {written}, triage.csv and tissue.csv to {output}")
+    say(f"Wrote {written} and their label tables to {output}")
 
 
 @click.command()

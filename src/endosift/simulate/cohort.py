@@ -29,7 +29,8 @@ def simulate_cohort(
 
     The folder gets ``recordings/patient-01.mpeg`` and so on, and two label tables:
     ``triage.csv``, which covers every frame, and ``tissue.csv``, which covers the informative
-    ones. A raw cohort also gets ``flat.tif``, ``dark.tif`` and ``centres.csv``.
+    ones. If each patient is dealt one tissue, ``diagnoses.csv`` names it for the whole recording.
+    A raw cohort also gets ``flat.tif``, ``dark.tif`` and ``centres.csv``.
 
     Parameters
     ----------
@@ -63,6 +64,12 @@ def simulate_cohort(
             tissue += _label_rows(name, seen, settings.copies)
         write_table(partial / "triage.csv", _COLUMNS, triage)
         write_table(partial / "tissue.csv", _COLUMNS, tissue)
+        if settings.tissues_per_patient == 1:
+            diagnoses = (
+                {"path": name.as_posix(), "label": settings.diagnosis(n), "patient": name.stem}
+                for n, name in enumerate(names)
+            )
+            write_table(partial / "diagnoses.csv", ("path", "label", "patient"), diagnoses)
         if settings.raw:
             _write_bundle(partial, settings)
     return [Path(folder) / name for name in names]

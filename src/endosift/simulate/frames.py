@@ -1,6 +1,7 @@
 """One patient's frames, with their truth."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from endosift._types import Array
 from endosift.simulate.cameras import Display, RawCamera
 from endosift.simulate.detector import Detector
+from endosift.simulate.focus import with_focus
 from endosift.simulate.scanning import Scanner
 from endosift.simulate.scenes import paint_scene
 from endosift.simulate.schedule import Truth, schedule
@@ -57,6 +59,12 @@ def simulate_frames(
     detector = Detector(camera.optics, rng, settings.grain)
     tissues = dict.fromkeys(truth.tissue for truth in truths)
     scenes = {tissue: paint_scene(tissue, rng) for tissue in tissues}
+    healthy, diagnosis = settings.tissues[0], settings.diagnosis(patient)
+    if settings.focus and diagnosis != healthy:
+        new_scanner = partial(_scanner_of, settings, patient)
+        both = {healthy: paint_scene(healthy, rng), **scenes}
+        scene, truths = with_focus(both, truths, settings.focus, camera.optics.cores, new_scanner)
+        scanner, scenes = new_scanner(camera.optics.cores), dict.fromkeys(both, scene)
     for brightness in sweep.under(camera.optics.cores) if sweep else ():
         pixels = camera.expose(detector.tissue(brightness), "sweep")
         yield SimulatedFrame(pixels, Truth("informative", "sweep", ""))
@@ -67,6 +75,10 @@ def simulate_frames(
         else:
             signal = detector.tissue(brightness)
         yield SimulatedFrame(camera.expose(signal, truth.kind), truth)
+
+
+def _scanner_of(settings: Simulation, patient: int, cores: Array) -> Scanner:
+    return Scanner(cores, settings.fps, np.random.default_rng([settings.seed, 3, patient]))
 
 
 def simulate_bundle(settings: Simulation) -> SimulatedBundle:

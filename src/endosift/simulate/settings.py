@@ -23,6 +23,7 @@ _RANGES = {
     "n_frames": (1, 1_000_000),
     "size": (64, 2048),
     "fps": (1, 120),
+    "focus": (0, 1),
     "noise_share": (0, 1),
     "motion_share": (0, 1),
     "grain": (0, 100),
@@ -47,6 +48,9 @@ class Simulation:
         Distinct frames a second. A file plays at ``fps * repeats``.
     tissues, tissues_per_patient
         The kinds of scene, dealt to the patients in turn, and how many each patient shows.
+    focus
+        Above 0, the first tissue is healthy and every patient shows it. Any other is a patch that
+        covers this share of the area that the probe sweeps.
     noise_share, motion_share
         The shares of each recording's distinct frames that are noise and motion.
     noises, motions, paces
@@ -88,6 +92,7 @@ class Simulation:
     pitch: float = 5.0
     bundle_drift: float = 0.0
     seed: int = 0
+    focus: float = 0.0
 
     def __post_init__(self) -> None:
         _check_names("tissues", tuple(FORMER_NAMES.get(t, t) for t in self.tissues), TISSUES)
@@ -102,6 +107,8 @@ class Simulation:
                 raise InputError(f"{name} is {getattr(self, name)}. Give {low} to {high}.")
         if self.noise_share + self.motion_share > 1:
             raise InputError("noise_share and motion_share add up to more than 1. Lower one.")
+        if self.focus and (len(set(self.tissues)) < 2 or self.tissues_per_patient > 1):
+            raise InputError("a `focus` needs two or more `tissues`, and one for each patient.")
         self._check_file()
 
     def _check_file(self) -> None:
@@ -112,6 +119,10 @@ class Simulation:
                 f"MPEG-1 cannot play at {self.fps:g} x {self.repeats} frames a second. Make fps x "
                 f"repeats one of {', '.join(map(str, _MPEG_RATES))}, or use the format mp4 or tif."
             )
+
+    def diagnosis(self, patient: int) -> str:
+        """The tissue that a patient is dealt: the focus, or else the first that they show."""
+        return self.tissues[patient % len(self.tissues)]
 
     @property
     def copies(self) -> int:

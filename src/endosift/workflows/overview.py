@@ -20,7 +20,7 @@ from endosift.workflows.catalogue import Catalogue, Summary
 COHORT_COLUMNS = (
     *("name", "source", "status", "error", "n_frames", "n_distinct", *QUALITIES),
     *("tissue", "confidence", "share", "uncertain", "warnings", "outdated", "copy_of"),
-    *("area_fields", "area_mm2"),
+    *("area_fields", "area_mm2", "uncertain_reason"),
 )
 _OURS = re.compile("|".join(COHORT_COLUMNS) + "|share_.+")
 _OUTDATED = {

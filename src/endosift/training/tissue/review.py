@@ -118,7 +118,6 @@ def _on_trust(fit: TissueFit) -> Iterator[str]:
     }
     if levels := [name for name, limit in limits.items() if limit == 1]:
         yield (
-            "Held-out patients did not show this model to be right nine times in ten at any "
-            f"probability, so it calls every {' and '.join(levels)} uncertain. Check the labels, "
-            "and add patients."
+            "Held-out patients did not show this model to be reliable, so it calls every "
+            f"{' and '.join(levels)} uncertain. Check the labels, and add patients."
         )

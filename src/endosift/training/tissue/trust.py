@@ -24,8 +24,9 @@ _MOST_WIDENING = 1.5
 def least_confidence(probabilities: Array, truths: Array, weights: Array) -> float:
     """The probability from which held-out verdicts are wrong at most once in ten.
 
-    It is raised further, but not past 0.9, until it halves the error. It is 1 if no probability is
-    that safe, as when the labels mean nothing.
+    It is raised further, but not past 0.9, until it halves the error. If no probability is that
+    safe it is 0.9, or 1 where the error is over half of that of guessing, as when the labels mean
+    nothing.
     """
     order = np.argsort(-probabilities.max(axis=1), kind="stable")
     confidences = np.append(probabilities.max(axis=1)[order], 0)
@@ -37,8 +38,12 @@ def least_confidence(probabilities: Array, truths: Array, weights: Array) -> flo
         return float(np.nextafter(confidences[safe[-1] + 1], 1)) if safe.size else 1.0
 
     lowest, highest = _CONFIDENCES
-    found = max(lowest, limit(_MOST_ERROR), min(highest, limit(errors[-1] / 2)))
-    return found if found <= confidences[0] else 1.0
+    # Among fewer than ten verdicts, a single error would break the limit.
+    safe = max(lowest, limit(max(_MOST_ERROR, 1.01 / len(truths))))
+    if safe <= confidences[0]:
+        halving = limit(errors[-1] / 2)
+        return safe if halving > confidences[0] else max(safe, min(highest, halving))
+    return highest if errors[-1] <= (1 - 1 / probabilities.shape[1]) / 2 else 1.0
 
 
 def fit_novelty(

@@ -14,7 +14,7 @@ class Cancelled(Exception):
 
 
 class FieldError(InputError):
-    """A picture's field cannot be used: it is too small, or its scale is unknown."""
+    """A picture's field cannot be used: it is too small, shows cores, or has no known scale."""
 
 
 class MissingExtraError(InputError):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from endosift._types import Array
-from endosift.errors import InputError
+from endosift.errors import FieldError
 
 _TILE = 128
 _SMALLEST_TILE = 24
@@ -44,7 +44,7 @@ class Pattern:
 def check_reconstructed(image: Array) -> None:
     """Refuse frames with visible cores, whose pattern would pass for the tissue's texture."""
     if shows_cores(image):
-        raise InputError(
+        raise FieldError(
             "these are raw frames with visible cores. Calibrate the bundle on a flat field (or on "
             "this recording) and set `bundle`; if they are not raw, set `reconstructed`."
         )

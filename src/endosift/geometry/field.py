@@ -71,6 +71,8 @@ class Field:
     shape : (height, width) of the frame
     size : (width, height)
         Of the picture, with any text that was taken out of it.
+    text : list of Box
+        The lines of text that were taken out.
     pixel_size : float or None
         Micrometres per pixel, where a scale bar was measured.
     """
@@ -97,6 +99,7 @@ class Field:
         self.kind, self.centre, self.diameter = kind, centre, diameter
         self.pitch = pitch or max(2.0, diameter / _CORES_ACROSS)
         self.size = (width, height)
+        self.text: list[Box] = []
         self.pixel_size: float | None = None
         self._scaled_masks: dict[float, Mask] = {}
 
@@ -165,6 +168,7 @@ class Field:
             "pitch": round(self.pitch, 2),
             "box": [columns.start, rows.start, *self.mask.shape[::-1]],
             "frame_size": list(self.shape[::-1]),
+            "text": [[b.left, b.top, b.right - b.left, b.bottom - b.top] for b in self.text],
         }
 
 

@@ -1,6 +1,6 @@
 """Finding the field of view in frames that do not state it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -69,7 +69,7 @@ class Outline:
         misses = np.subtract(Box.around(self.mask), Box.around(other.mask))
         return self.disc is other.disc and np.abs(misses).max() < 0.02 * min(self.mask.shape)
 
-    def field(self, text: Iterable[Box] = ()) -> Field:
+    def field(self, text: Collection[Box] = ()) -> Field:
         """The field that is left without these lines of text. They do not change its scale."""
         mask, (top, bottom, left, right) = without(self.mask, text), Box.around(self.mask)
         size = (right - left, bottom - top)
@@ -78,7 +78,7 @@ class Outline:
         else:
             centre = ((left + right - 1) / 2, (top + bottom - 1) / 2)
             field = Field(mask, "rectangle", centre, float(min(size)))
-        field.size = size
+        field.size, field.text = size, sorted(text)
         return field
 
 

@@ -23,7 +23,7 @@ def export_recording(path: Path, frames: Iterable[Array], settings: Simulation) 
     if settings.suffix == ".tif":
         _write_stack(path, stored, settings)
     else:
-        _write_video(path, stored, settings)
+        write_video(path, stored, (settings.size, settings.size), fps=settings.file_fps)
 
 
 def _write_stack(path: Path, frames: Iterable[Array], settings: Simulation) -> None:
@@ -37,17 +37,18 @@ def _write_stack(path: Path, frames: Iterable[Array], settings: Simulation) -> N
     )
 
 
-def _write_video(path: Path, frames: Iterable[Array], settings: Simulation) -> None:
-    codec, options = _CODECS[settings.suffix]
-    rate = Fraction(settings.file_fps).limit_denominator(1001)
+def write_video(path: Path, frames: Iterable[Array], shape: tuple[int, int], *, fps: float) -> None:
+    """Write 8-bit frames of an even height and width as MPEG-1 (`.mpeg`) or H.264 (`.mp4`)."""
+    (codec, options), (height, width) = _CODECS[path.suffix], shape
+    rate = Fraction(fps).limit_denominator(1001)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, options | {"threads": "1"})
         assert isinstance(stream, av.VideoStream)
-        stream.codec_context.width = stream.codec_context.height = settings.size
+        stream.codec_context.height, stream.codec_context.width = shape
         stream.codec_context.pix_fmt = "yuv420p"
-        planes = np.full((settings.size * 3 // 2, settings.size), 128, np.uint8)
+        planes = np.full((height * 3 // 2, width), 128, np.uint8)
         limited_range = np.rint(np.linspace(16, 235, 256)).astype(np.uint8)
         for pixels in frames:
-            limited_range.take(pixels, out=planes[: settings.size])
+            limited_range.take(pixels, out=planes[:height])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes.copy(), "yuv420p")))
         container.mux(stream.encode())

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice, takewhile
@@ -12,15 +13,16 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from endosift._types import Array
-from endosift.errors import InputError, naming
+from endosift.errors import FieldError, InputError, naming
 from endosift.geometry.view import View
 from endosift.io.cache import Cache
 from endosift.io.label_checks import is_still
 from endosift.io.label_row import REJECTED, UNSURE
 from endosift.io.labels import LabelRow
 from endosift.io.recording import Frame
-from endosift.models.scale import Geometry
+from endosift.models.scale import Geometry, has_several_sizes
 from endosift.models.triage import TriageModel
+from endosift.pipeline.outlines import NO_IMAGE
 from endosift.pipeline.recordings import Analysis, ReadOptions
 from endosift.pipeline.results import FrameResult
 from endosift.pipeline.stages import FrameWithNeighbours
@@ -108,7 +110,20 @@ class LabelledRecording:
     def scan(
         self, triage: TriageModel | None = None, shares_contrast: bool = False
     ) -> Iterator[tuple[ScannedFrame, FrameWithNeighbours | None]]:
-        """Every distinct frame, in order, as it leaves the engine. Black ones are None."""
+        """Every distinct frame, in order, as it leaves the engine. Those with no field are None."""
+        try:
+            yield from self._scanned(triage, shares_contrast)
+        except FieldError:
+            if not self.is_still:
+                raise
+            yield (
+                ScannedFrame(FrameResult(0, quality="noise", reason=NO_IMAGE), (0,), 0, 0, None),
+                None,
+            )
+
+    def _scanned(
+        self, triage: TriageModel | None, shares_contrast: bool
+    ) -> Iterator[tuple[ScannedFrame, FrameWithNeighbours | None]]:
         digests: dict[int, int] = {}
         with self.read_options.open(self.path) as recording:
             analyzer = Analysis(None, triage, self.read_options).analyzer(
@@ -160,7 +175,13 @@ class LabelledRecording:
                 yield example, frame.view
 
     def geometry(self) -> list[Geometry]:
-        """That of the first lit frame, if there is one."""
+        """That of the first frame with a field, if there is one."""
+        with suppress(FieldError) if self.is_still else nullcontext():
+            return self.first_geometry()
+        return []
+
+    def first_geometry(self) -> list[Geometry]:
+        """As `geometry`, but raising for a still whose field cannot be used."""
         with self.read_options.open(self.path) as recording:
             views = self.read_options.of(recording, self._pixel_size).views(recording)
             return [Geometry.of(view) for view in islice(views, 1)]
@@ -251,6 +272,8 @@ class Dataset:
     ) -> Iterator[tuple[LabelledRecording, list[_Result]]]:
         """Each recording with all that `task` yields for it, as they finish."""
         recordings = self.recordings if recordings is None else recordings
+        if recordings and self._common_fault is not None:
+            raise self._common_fault
         size, n_done = min(64, 1 + len(recordings) // 32), 0
         batches = [recordings[start : start + size] for start in range(0, len(recordings), size)]
         self.progress(stage, 0, len(recordings))
@@ -277,7 +300,16 @@ class Dataset:
 
     def survey(self) -> list[tuple[set[str], Geometry]]:
         """The geometry of a few recordings of each patient, with those recordings' patients."""
-        chosen = self.spread(_SURVEYED_PER_PATIENT)
+        found = self._geometries(self.spread(_SURVEYED_PER_PATIENT))
+        if not found:
+            raise InputError("the labelled recordings are black throughout.")
+        if all(one.kind == "disc" for _, one in found):
+            return found
+        # A single rectangle of another size decides how all of them are scaled.
+        differ = has_several_sizes([one for _, one in self._geometries(self.recordings)])
+        return [(patients, one._replace(among_other_sizes=differ)) for patients, one in found]
+
+    def _geometries(self, chosen: Sequence[LabelledRecording]) -> list[tuple[set[str], Geometry]]:
         keys = {each.number: f"{self.content_keys[each.number]}/geometry" for each in chosen}
         with Cache() as cache:
             known = {number: cache.get(key, list[Geometry]) for number, key in keys.items()}
@@ -285,10 +317,20 @@ class Dataset:
             for each, geometry in self.each("Finding fields", LabelledRecording.geometry, missing):
                 known[each.number] = geometry
                 cache.put(keys[each.number], geometry)
-        found = [(each.patients, one) for each in chosen for one in known[each.number] or ()]
-        if not found:
-            raise InputError("the labelled recordings are black throughout.")
-        return found
+        return [(each.patients, one) for each in chosen for one in known[each.number] or ()]
+
+    @cached_property
+    def _common_fault(self) -> InputError | None:
+        """An odd still is left out, but a fault of them all, such as raw frames, is raised."""
+        fault = None
+        for recording in self.recordings[:: 1 + len(self.recordings) // _SURVEYED_PER_PATIENT]:
+            try:
+                with naming(recording.path):
+                    if not recording.is_still or recording.first_geometry():
+                        return None
+            except FieldError as error:
+                fault = fault or error
+        return fault
 
 
 def column(examples: Sequence[LabelledFrame], name: str) -> Array:

@@ -169,7 +169,9 @@ def _described(plan: EvaluationPlan, encoders: Mapping[str, Sequence[Encoder]]) 
     frames = encode_frames(plan.dataset, list(chain(*encoders.values())), unlabelled=True)
     plan.check_frames(frames.examples, frames.fingerprints)
     if frames.n_unlit:
-        plan.warnings.append(f"Left out as black: {counted(frames.n_unlit, 'labelled frame')}.")
+        plan.warnings.append(
+            f"Left out as black or unusable: {counted(frames.n_unlit, 'labelled frame')}."
+        )
     return frames
 
 

@@ -28,6 +28,7 @@ from endosift.io.writers import EXPORT_MARK, FILE_SUFFIXES, write_frames
 from endosift.models.loading import as_bundle
 from endosift.mosaics.views import distinct_views
 from endosift.pipeline.analyzer import AnalyzedFrame
+from endosift.pipeline.outlines import NO_IMAGE
 from endosift.pipeline.recordings import ReadOptions
 from endosift.pipeline.results import QUALITIES, FrameResult
 from endosift.pipeline.tasks import Progress, Workers, monitor
@@ -199,7 +200,7 @@ class _Selection:
                 output,
                 _blanked(recording, read_options, wanted, report),
                 fps=recording.fps and recording.fps * summary["n_distinct"] / summary["n_frames"],
-                pixel_size=recording.pixel_size,
+                pixel_size=summary["pixel_size"],
                 force=force,
                 is_export=marked,
             )
@@ -209,7 +210,7 @@ class _Selection:
         stored = read_results(source.results)
         pairs = corrected((AnalyzedFrame(result, None) for result in stored), rows)
         distinct = [result for result, _ in pairs if result.repeat_of is None]
-        if wanted := [result for result in distinct if self._keeps(result)]:
+        if wanted := [r for r in distinct if self._keeps(r) and r.reason != NO_IMAGE]:
             wanted = _views(wanted, source) if self.views else wanted
             return {r.frame: r.file if source.summary["stills"] else None for r in wanted}
         found = {name for r in distinct for name in (r.quality, r.tissue) if name}
@@ -343,7 +344,7 @@ def _blanked(
             yield frame
 
     for result, view in read_options.in_field(noted()):
-        if (frame := waiting.pop(result.frame, None)) is not None:
+        if (frame := waiting.pop(result.frame, None)) is not None and result.reason != NO_IMAGE:
             mask = _frame_mask(view, frame.pixels.shape)
             yield replace(frame, pixels=np.where(mask, frame.pixels, 0), file=wanted[frame.index])
 

@@ -12,10 +12,10 @@ def describe_recording(path: Path, read_options: ReadOptions) -> dict[str, Any]:
     """Size, depth, length, rate, pixel size and field, and nothing about the patient."""
     with naming(path), read_options.open(path) as recording:
         n_frames, dtype = recording.count(), recording.dtype
-        field, notes = None, []
+        view, notes = None, []
         try:
-            view = next(read_options.views(recording), None)
-            field = view and view.field.summary()
+            options = read_options if recording.format == "folder" else read_options.of(recording)
+            view = next(options.views(recording), None)
         except InputError as error:
             notes.append(str(error))
         return {
@@ -27,8 +27,8 @@ def describe_recording(path: Path, read_options: ReadOptions) -> dict[str, Any]:
             "height": recording.shape[0],
             "dtype": dtype.name,
             "fps": recording.fps,
-            "pixel_size": recording.pixel_size,
-            "field": field,
+            "pixel_size": (view and view.field.pixel_size) or recording.pixel_size,
+            "field": view and view.field.summary(),
             "warnings": [*recording.warnings, *notes],
         }
 

@@ -16,6 +16,7 @@ from endosift.errors import InputError
 from endosift.geometry.view import View
 from endosift.io.tables import TableWriter, read_table, write_table
 from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
+from endosift.pipeline.field_log import FieldLog
 from endosift.pipeline.results import FrameResult, columns
 from endosift.pipeline.stages import FrameWithNeighbours
 from endosift.pipeline.tally import SEGMENT_COLUMNS, Tally
@@ -48,6 +49,7 @@ class ResultsWriter:
         self._frames = TableWriter(folder / "frames.csv", columns(analyzer.classes))
         self._tally = Tally(analyzer.tissue_model)
         self._results: list[FrameResult] = []
+        self._field_log = FieldLog(analyzer.settings.stills)
         self._scale: str | None = None
         self._fields = self._square_mm = 0.0
         self._previews: Previews | None = None
@@ -94,6 +96,7 @@ class ResultsWriter:
         return summary
 
     def _add_picture(self, result: FrameResult, view: View) -> None:
+        self._field_log.add(result, view)
         if self._scale is None and self._analyzer.tissue_model is not None:
             self._scale = self._analyzer.tissue_model.scale.explain(view)
         if self._previews is not None:
@@ -109,7 +112,8 @@ class ResultsWriter:
 
     def _summary(self, name: str) -> dict[str, Any]:
         analyzer, settings = self._analyzer, self._analyzer.settings
-        verdict = self._tally.verdict(analyzer.field)
+        field = self._field_log.main
+        verdict = self._tally.verdict(field)
         return {
             "name": name,
             "source": None,
@@ -122,9 +126,10 @@ class ResultsWriter:
             "verdict": verdict and verdict._asdict(),
             "tissue_model": analyzer.tissue_model and analyzer.tissue_model.card(),
             "fps": settings.fps,
-            "pixel_size": settings.pixel_size,
+            "pixel_size": settings.pixel_size or self._field_log.pixel_size,
             "stills": settings.stills,
-            "field": analyzer.field and analyzer.field.summary(),
+            "field": field and field.summary(),
+            "fields": self._field_log.stretches,
             "scale": self._scale,
             "warnings": [],
             "version": __version__,
@@ -139,9 +144,10 @@ class ResultsWriter:
         from endosift.report.recording import write_report
 
         model = self._analyzer.tissue_model
+        best = previews.best()
         evidence = {
             result.frame: model.evidence(view, result.tissue)
-            for result, view in previews.best()
+            for result, view in best
             if model is not None and result.tissue in model.classes
         }
         write_report(
@@ -150,7 +156,7 @@ class ResultsWriter:
             results=self._results,
             previews=previews,
             mosaics=self._mosaics,
-            field=self._analyzer.field,
+            field=best[0][1].field if best else self._field_log.main,
             evidence=evidence,
             stills=files if summary["stills"] and len(files) == len(self._results) else (),
         )

@@ -45,9 +45,9 @@ def fingerprint(view: View) -> Array:
 def shared_files(dataset: Dataset) -> list[str]:
     """A sentence for each file, or copy of one, that stands under two patients."""
     by_content: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
-    for recording in dataset.recordings:
+    for recording, content in zip(dataset.recordings, dataset.content_keys, strict=True):
         places = [(patient, recording.name) for patient in sorted(recording.patients)]
-        by_content[_content(recording)] += places
+        by_content[content] += places
     leaks = []
     for (patient, path), *others in by_content.values():
         for other, other_path in [each for each in others if each[0] != patient][:1]:
@@ -119,7 +119,7 @@ class TrainingNote:
         """A sentence for each training recording, and each training patient in the same archive."""
         found = {}
         for recording in dataset.recordings if self.exists else ():
-            if self._has("recording", _content(recording)):
+            if not recording.is_still and self._has("recording", _content(recording)):
                 found[recording.name] = f"the model was trained on frames of {recording.name}"
             elif any(self._has("folder", folder) for folder in recording.path.parents):
                 for name in self.namesakes(recording.patients):
@@ -143,7 +143,7 @@ def _first_seen(
 ) -> list[str]:
     for example, frame in recording.frames(builtin_triage()):
         if example.digest in digests or (frame is not None and _is_copy(frame, signatures)):
-            return [f"the model was trained on {recording.name}, or on what it is a copy of"]
+            return [f"the model was trained on {recording.name}, or on the same view of its tissue"]
     return []
 
 

@@ -67,7 +67,9 @@ def run_paper_protocol(folder: Path, progress: Progress = silent) -> dict[str, A
         TriageRecipe(name, square=True, contrast="recording", subsample=9) for name in TEXTURES
     ]
     labels = Labels([folder / "lung" / "triage.csv"], progress=progress)
-    settings = EvaluationSettings(split="leave-one-out", remark="These recordings are simulated.")
+    settings = EvaluationSettings(
+        split="leave-one-out", learning_curve=False, remark="These recordings are simulated."
+    )
     evaluation = run_evaluation(labels, [*recipes, TriageRecipe()], "triage", settings=settings)
     evaluation.save(folder / "evaluation", force=True)
     return evaluation.metrics

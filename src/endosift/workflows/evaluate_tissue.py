@@ -220,7 +220,9 @@ def _site_path(dataset: Dataset, site: Site, as_written: bool) -> str:
     """
     recording = dataset.recordings[site.first.recording]
     path = written_path(recording) if as_written else recording.name
-    return re.sub(r"[/\\]?[^/\\]*$", "", path, count=1) or "." if recording.is_still else path
+    if not recording.is_still:
+        return path
+    return re.sub(r"[/\\]?[^/\\]*$", "", path, count=1) or ("." if as_written else "the top folder")
 
 
 def _score(own: Tested, first: Tested, scored: Mask) -> dict[str, Any]:

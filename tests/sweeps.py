@@ -40,9 +40,13 @@ def analyzed(frames, *, triage=None, disc=True):
 
 
 def path_error(found, truth):
-    """The RMS distance between two paths of x + iy, once their means coincide."""
-    errors = np.asarray(found) - truth
-    return float(np.sqrt(np.mean(np.abs(errors - errors.mean()) ** 2)))
+    """The RMS distance between two paths of x + iy, once one is laid on the other.
+
+    Nothing in the frames says where a mosaic lies, or which way is up once the probe twists.
+    """
+    found, truth = np.asarray(found) - np.mean(found), truth - truth.mean()
+    errors = found * np.exp(1j * np.angle(np.vdot(found, truth))) - truth
+    return float(np.sqrt(np.mean(np.abs(errors) ** 2)))
 
 
 def mosaics_of(pairs, **options):

@@ -122,10 +122,25 @@ def test_a_mosaic_over_the_limit_is_made_smaller_and_says_its_scale():
     for _, frame in analyzed(truth.frames()):
         frame.view.pixel_size = 2.0
         builder.add(frame)
-    (mosaic,) = builder.mosaics(lambda number: 20_000)
+    (mosaic,) = builder.mosaics(20_000)
     assert mosaic.image.size <= 20_000
     assert np.ptp(mosaic.positions[:, 0]) * mosaic.pixel_size == pytest.approx(348, abs=2)
     assert mosaic.scale * mosaic.pixel_size == 2
+
+
+def test_only_the_largest_mosaics_are_kept_and_they_are_the_same():
+    sites = [
+        along(np.arange(n) * 12.0 + 170j * y - 170)
+        for n, y in ((3, 0), (8, 1), (2, -1), (5, 0), (1, 1))
+    ]
+    pairs = analyzed(frame for site in sites for frame in site.frames())
+    everything, largest = mosaics_of(pairs), mosaics_of(pairs, n_largest=2)
+    assert [mosaic.number for mosaic in largest] == [2, 4]
+    for mosaic in largest:
+        steps = [
+            np.diff(each.positions, axis=0) for each in (mosaic, everything[mosaic.number - 1])
+        ]
+        assert steps[0] == pytest.approx(steps[1], abs=0.3)
 
 
 @pytest.mark.bounds

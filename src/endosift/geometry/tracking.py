@@ -134,7 +134,7 @@ class Tracker:
     def __init__(self, view: View) -> None:
         self._registrar = Registrar(view)
         self._scan = _ScanDistortion()
-        self._to_key = Affine()
+        self._to_key, self._usual_evidence = Affine(), AMPLE_EVIDENCE
         self._keyframes: deque[_TrackedFrame] = deque(maxlen=_MOST_KEYFRAMES)
         self.start(view)
 
@@ -142,7 +142,7 @@ class Tracker:
         """Begin a new mosaic with this frame."""
         self._latest = _TrackedFrame(self._registrar.detail(view), Pose())
         self._keyframes.clear()
-        self._usual_evidence = self._looked_back = 0.0
+        self._looked_back = 0.0
         self._make_keyframe()
         return self._latest.pose
 
@@ -158,7 +158,9 @@ class Tracker:
             overlap = self._registrar.search(detail, self._key.detail)
         else:
             overlap = self._register(detail, self._registrar.backwards(match))
-        if not self._is_sure(overlap, bridges=match is None):
+        is_sure = self._is_sure(overlap, bridges=match is None)
+        self._usual_evidence += 0.2 * (overlap.evidence - self._usual_evidence)
+        if not is_sure:
             return None
         velocity = -overlap.map.inverse()(self._to_key.shift) / n_steps
         if not self._latest.travelled:
@@ -168,7 +170,6 @@ class Tracker:
         travelled = self._latest.travelled + abs(velocity) * n_steps
         self._latest, self._to_key = _TrackedFrame(detail, pose, travelled), overlap.map
         self._key.freshness = self._key.freshness or overlap.correlation
-        self._usual_evidence += 0.3 * (overlap.evidence - self._usual_evidence)
         return pose
 
     def _register(self, detail: Array, step: Affine) -> Overlap:
@@ -187,7 +188,7 @@ class Tracker:
         # fall far below those before it.
         if abs(overlap.map.shift) < _AT_REST:
             needed = min(max(needed, 0.7 * self._usual_evidence), 1.4 * AMPLE_EVIDENCE)
-        needed = max(needed, 1.2 * LEAST_EVIDENCE) if bridges else needed
+        needed = max(needed, 1.1 * LEAST_EVIDENCE) if bridges else needed
         return overlap.evidence >= needed and is_unique(overlap, self._key.repetition)
 
     def _make_keyframe(self) -> None:

@@ -13,13 +13,13 @@ import numpy as np
 
 from endosift._jit import fast_kernel
 from endosift._types import Array
+from endosift.mosaics.adjusting import FrameMap
 from endosift.mosaics.canvas import Box, Canvas
-from endosift.mosaics.placing import FrameMap
 from endosift.mosaics.store import CELL, FrameStore, binned, blur, rescaled, rim_distance
 from endosift.mosaics.warping import Layer, enlarged, remap
 
 _REFERENCE_SPACING = 0.25  # Fields.
-_FEWEST_VIEWS, _MOST_VIEWS = 5, 24
+_FEWEST_VIEWS, _MOST_VIEWS = 8, 24
 _GRAIN_LEFT = 0.004  # Of the detail's power, once enough views have been averaged.
 _TOLERANCE = 1.5  # A frame counts half where its misfit is this many times that of grain.
 _GRAIN_PAIRS = 4
@@ -176,7 +176,10 @@ class Blender:
         edge = cell // 2
         x[:edge] = x[len(x) - edge :] = x[:, :edge] = x[:, x.shape[1] - edge :] = -2
         values = remap(binned(store.light(layer.frame), shrinkage), x, y, np.nan)
-        weights = enlarged(weights, cell)
+        # Neighbouring cells can differ a thousandfold, which would show as an edge between them.
+        weights = enlarged(weights**0.25, cell)
+        for _ in range(2):
+            weights *= weights
         if store.cores is not None and shrinkage == 1:
             weights *= remap(store.cores.confidence, x, y, 0)
         return values, enlarged(gains, cell), weights

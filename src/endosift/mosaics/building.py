@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, product
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -15,11 +16,12 @@ import numpy as np
 from endosift._types import Array
 from endosift.geometry.tracking import Pose
 from endosift.geometry.view import View
+from endosift.mosaics.adjusting import FrameMap, TrackedFrame
 from endosift.mosaics.blending import Blender
 from endosift.mosaics.lighting import even_out
-from endosift.mosaics.placing import FrameMap, TrackedFrame, place_frames
-from endosift.mosaics.store import CELL, FrameStore
-from endosift.mosaics.tissue_map import Opinion, TissueMap, map_tissue
+from endosift.mosaics.placing import place_frames
+from endosift.mosaics.store import CELL, FrameStore, Spool
+from endosift.mosaics.tissue_map import TissueMap, map_tissue
 from endosift.pipeline.results import FrameResult
 from endosift.pipeline.stages import FrameWithNeighbours
 
@@ -96,65 +98,70 @@ class MosaicBuilder:
         The engine's, to give each mosaic a tissue map.
     diameter : float, optional
         Blend at about this many pixels across a field. By default frames keep their size.
+    n_largest : int, optional
+        Give only so many mosaics, the largest, and forget the frames of the others early.
     """
 
     def __init__(
-        self, tissue_model: TissueModel | None = None, *, diameter: float | None = None
+        self,
+        tissue_model: TissueModel | None = None,
+        *,
+        diameter: float | None = None,
+        n_largest: int | None = None,
     ) -> None:
-        self._model, self._diameter = tissue_model, diameter
-        self._predictions: dict[int, Array] = {}
+        self._model, self._diameter, self._n_largest = tissue_model, diameter, n_largest
+        #: By number, the fields that each mosaic covers.
+        self.areas: defaultdict[int, float] = defaultdict(float)
         self._sections: list[_Section] = []
+        self._spool = Spool()
+        self._ended: list[float] = []
 
     def add(self, frame: FrameWithNeighbours) -> None:
         """Take the next distinct frame."""
-        if frame.pose is None or frame.result.quality != "informative":
+        result = frame.result
+        if frame.pose is None or result.mosaic is None or result.quality != "informative":
             return
+        if self.areas and result.mosaic not in self.areas:
+            self._end_mosaic()
         if not self._sections or self._sections[-1].field is not frame.view.field:
-            self._sections.append(_Section(frame.view, self._diameter))
-        self._sections[-1].add(frame.result, frame.view, frame.pose)
-        if self._model is not None:
-            self._predictions[frame.result.frame] = frame.view.derived(
-                self._model.predict
-            ).probabilities
+            self._sections.append(
+                _Section(frame.view, FrameStore(self._spool, frame.view, self._diameter))
+            )
+        self._sections[-1].add(result, frame.view, frame.pose)
+        self.areas[result.mosaic] += result.new_area or 0
 
     @property
     def n_steps(self) -> int:
-        """About how many times `mosaics` calls `on_step`."""
+        """How many times `mosaics` calls `on_step`, at most."""
         return 3 * sum(len(section.store) for section in self._sections)
 
     def mosaics(
         self,
-        most_pixels: Callable[[int], int] = lambda number: MOST_PIXELS,
+        most_pixels: int = MOST_PIXELS,
         on_step: Callable[[], None] = lambda: None,
     ) -> Iterator[Mosaic]:
-        """Yield the mosaics in order. This can be done once.
-
-        `most_pixels` limits the size of each by its number, and leaves it out with 0.
-        """
+        """Yield the mosaics in order, none with more than `most_pixels`. This can be done once."""
+        wanted = set(sorted(self.areas, key=lambda number: -self.areas[number])[: self._n_largest])
         while self._sections:
-            for mosaic in self._sections[0].mosaics(most_pixels, on_step):
+            for mosaic in self._sections.pop(0).mosaics(wanted, most_pixels, on_step):
                 if self._model is not None:
-                    mosaic.tissue = self._map_tissue(mosaic, self._model)
+                    places = mosaic.image.shape, mosaic.outline, mosaic.positions
+                    mosaic.tissue = map_tissue(*places, mosaic.results, self._model)
                 yield mosaic
-            self._sections.pop(0).store.close()
 
     def close(self) -> None:
         """Delete the frames that still wait."""
-        for section in self._sections:
-            section.store.close()
+        self._spool.close()
 
-    def _map_tissue(self, mosaic: Mosaic, model: TissueModel) -> TissueMap:
-        """From each frame's own probabilities, since a vote lags behind the probe; or its label."""
-        opinions = [
-            Opinion({result.tissue: 1.0}, False)
-            if result.tissue and result.confidence is None
-            else Opinion(
-                dict(zip(model.classes, self._predictions[result.frame], strict=True)),
-                bool(result.uncertain),
-            )
-            for result in mosaic.results
-        ]
-        return map_tissue(mosaic.image.shape, mosaic.outline, mosaic.positions, opinions, model)
+    def _end_mosaic(self) -> None:
+        """Forget the latest mosaic if it cannot be among the largest."""
+        area = next(reversed(self.areas.values()))
+        if self._n_largest is None or len(self._ended) < self._n_largest:
+            heapq.heappush(self._ended, area)
+        elif heapq.heappushpop(self._ended, area) >= area:
+            self._sections[-1].drop_latest()
+            if not len(self._sections[-1].store):
+                self._sections.pop()
 
 
 class _Member(NamedTuple):
@@ -168,44 +175,52 @@ class _Member(NamedTuple):
 class _Section:
     """The frames of one field, which share their distortion and lighting."""
 
-    def __init__(self, view: View, diameter: float | None) -> None:
-        self.field, self.store = view.field, FrameStore(view, diameter)
+    def __init__(self, view: View, store: FrameStore) -> None:
+        self.field, self.store = view.field, store
         self._members: list[_Member] = []
         self._stored: list[TrackedFrame] = []
-        # By mosaic and square: how many frames are stored there, and the latest of them.
-        self._counts: Counter[tuple[int, int, int]] = Counter()
-        self._anchors: dict[tuple[int, int, int], int] = {}
+        # By square of the latest mosaic, the frames that are stored there.
+        self._squares: dict[tuple[int, int], list[int]] = {}
 
     def add(self, result: FrameResult, view: View, pose: Pose) -> None:
         assert result.mosaic is not None
-        self._note_step(result.mosaic, pose)
+        if self._stored and self._stored[-1].mosaic == result.mosaic:
+            self._note_step(pose)
+        else:
+            self._squares = {}
         place = pose.position * _SQUARES_ACROSS
-        square = mosaic, x, y = result.mosaic, round(place.real), round(place.imag)
-        nearby = sum(self._counts[mosaic, x + i, y + j] for i in (-1, 0, 1) for j in (-1, 0, 1))
-        if square not in self._anchors or nearby < _CROWDED:
-            self._anchors[square] = len(self._stored)
-            self._counts[square] += 1
-            self._stored.append(TrackedFrame(mosaic, pose, pose.velocity))
+        x, y = round(place.real), round(place.imag)
+        around = product((x - 1, x, x + 1), (y - 1, y, y + 1))
+        here = self._squares.setdefault((x, y), [])
+        if not here or sum(len(self._squares.get(square, ())) for square in around) < _CROWDED:
+            here.append(len(self._stored))
+            self._stored.append(TrackedFrame(result.mosaic, pose, pose.velocity))
             self.store.add(view)
-        self._members.append(_Member(result, pose, self._anchors[square]))
+        self._members.append(_Member(result, pose, here[-1]))
+
+    def drop_latest(self) -> None:
+        number = self._stored[-1].mosaic
+        while self._members and self._members[-1].result.mosaic == number:
+            first = self._members.pop().anchor
+        del self._stored[first:]
+        self.store.cut(first)
 
     def mosaics(
-        self, most_pixels: Callable[[int], int], on_step: Callable[[], None]
+        self, wanted: set[int], most_pixels: int, on_step: Callable[[], None]
     ) -> Iterator[Mosaic]:
         maps, links = place_frames(self.store, self._stored, on_step)
         blender = Blender(self.store, maps, even_out(self.store, links))
         for number, group in groupby(self._members, lambda member: member.result.mosaic or 0):
-            if limit := most_pixels(number):
-                yield self._mosaic(number, list(group), maps, blender, limit, on_step)
+            if number in wanted:
+                yield self._mosaic(number, list(group), maps, blender, most_pixels, on_step)
 
-    def _note_step(self, mosaic: int, pose: Pose) -> None:
+    def _note_step(self, pose: Pose) -> None:
         """Tell the frame before how the probe moved on, if it was stored."""
-        if self._stored and self._stored[-1].pose is self._members[-1].pose:
-            latest = self._stored[-1]
-            if latest.mosaic == mosaic:
-                latest.next_velocity = pose.velocity
-                if not latest.pose.velocity:
-                    latest.pose = latest.pose._replace(velocity=pose.velocity)
+        latest = self._stored[-1]
+        if latest.pose is self._members[-1].pose:
+            latest.next_velocity = pose.velocity
+            # A mosaic's first frame has no step before it.
+            latest.pose = latest.pose._replace(velocity=latest.pose.velocity or pose.velocity)
 
     def _mosaic(
         self,

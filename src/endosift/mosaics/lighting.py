@@ -12,7 +12,7 @@ from scipy.ndimage import map_coordinates
 from endosift._jit import fast_kernel
 from endosift._types import Array
 from endosift.geometry.registration import warp
-from endosift.mosaics.placing import Link, linked_points
+from endosift.mosaics.adjusting import Link, linked_points
 from endosift.mosaics.solving import Differences, solve
 from endosift.mosaics.store import CELL, FrameStore, binned, blur, rescaled, smoothed
 

@@ -12,6 +12,7 @@ import numpy as np
 from endosift._types import Array
 from endosift.geometry.tracking import Registrar, centre_in_box
 from endosift.geometry.view import View
+from endosift.io.atomic import writing
 
 CELL = 8
 """The side of a cell in working pixels. Weights and local warps have one value for each cell."""
@@ -26,11 +27,40 @@ class _Entry(NamedTuple):
     dtype: np.dtype[np.generic]
 
 
+class Spool:
+    """Arrays in a temporary file, which has no name and goes when it is closed."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def write(self, array: Array) -> _Entry:
+        """Append an array, and return where it lies."""
+        with writing(tempfile.gettempdir()):
+            entry = _Entry(self._file.seek(0, os.SEEK_END), array.shape, array.dtype)
+            self._file.write(np.ascontiguousarray(array).data)
+        return entry
+
+    def read(self, entry: _Entry) -> Array:
+        """A fresh copy of an array that was written."""
+        array = np.empty(entry.shape, entry.dtype)
+        self._file.seek(entry.start)
+        self._file.readinto(array.data)
+        return array
+
+    def cut(self, entry: _Entry) -> None:
+        """Drop this array and all after it."""
+        self._file.truncate(entry.start)
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class FrameStore:
     """Frames of one field, at full size and at a working size of about 144 pixels across.
 
     Parameters
     ----------
+    spool : Spool
     view : View
         Any frame of the field.
     diameter : float, optional
@@ -46,7 +76,7 @@ class FrameStore:
         The stored pixels that lie in the field.
     """
 
-    def __init__(self, view: View, diameter: float | None = None) -> None:
+    def __init__(self, spool: Spool, view: View, diameter: float | None = None) -> None:
         field = view.field
         self.registrar = Registrar(view)
         self.shrinkage = max(round(field.diameter / diameter), 1) if diameter else 1
@@ -59,7 +89,7 @@ class FrameStore:
         self._response: Array = np.where(self.mask, np.float32(1), np.float32(np.nan))
         self._small_response = binned(self._response, self.binning)
         self._black = self._white = 0.0
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._spool = spool
         self._entries: list[list[_Entry]] = []
 
     def __len__(self) -> int:
@@ -69,16 +99,17 @@ class FrameStore:
         """Store the next frame."""
         pixels = binned(view.pixels, self.shrinkage)
         whole = pixels if self.cores is None or view.values is None else view.values
-        small = binned(pixels.astype(np.float32, copy=False), self.binning)
+        small = binned(pixels, self.binning)
         self._black = min(self._black, view.limits[0])
         self._white = max(self._white, view.limits[1])
         self._entries.append(
-            [self._write(each) for each in (self.registrar.detail(view), small, whole)]
+            [self._spool.write(each) for each in (self.registrar.detail(view), small, whole)]
         )
 
-    def close(self) -> None:
-        """Delete the file."""
-        self._file.close()
+    def cut(self, frame: int) -> None:
+        """Drop this frame and all after it, which must be the last in the spool."""
+        self._spool.cut(self._entries[frame][0])
+        del self._entries[frame:]
 
     def correct(self, response: Array) -> None:
         """From now on, also divide frames by this share of the light that each pixel reports."""
@@ -87,15 +118,15 @@ class FrameStore:
 
     def detail(self, frame: int) -> Array:
         """A frame as the `registrar` takes it."""
-        return self._read(self._entries[frame][0])
+        return self._spool.read(self._entries[frame][0])
 
     def small(self, frame: int) -> Array:
         """`light`, at working size."""
-        return self._corrected(self._read(self._entries[frame][1]), self._small_response)
+        return self._corrected(self._spool.read(self._entries[frame][1]), self._small_response)
 
     def light(self, frame: int) -> Array:
         """A frame as float32 from about 0 to 1, evenly lit, and NaN outside the field."""
-        values = self._read(self._entries[frame][2])
+        values = self._spool.read(self._entries[frame][2])
         pixels = values if self.cores is None else self.cores.spread(values)
         return self._corrected(pixels, self._response)
 
@@ -110,17 +141,6 @@ class FrameStore:
         if self._black:
             light -= self._black
         return cv2.divide(light, response, light, 1 / max(self._white - self._black, 1e-30))
-
-    def _write(self, array: Array) -> _Entry:
-        entry = _Entry(self._file.seek(0, os.SEEK_END), array.shape, array.dtype)
-        self._file.write(np.ascontiguousarray(array).data)
-        return entry
-
-    def _read(self, entry: _Entry) -> Array:
-        array = np.empty(entry.shape, entry.dtype)
-        self._file.seek(entry.start)
-        self._file.readinto(array.data)
-        return array
 
 
 class _Cores:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,16 +10,10 @@ import numpy as np
 from endosift._types import Array, Mask
 from endosift.models.tissue import TissueModel
 from endosift.mosaics.store import rim_distance
+from endosift.pipeline.results import FrameResult
 
 _CELLS_ACROSS = 24
 _MOST_CELLS = 512
-
-
-class Opinion(NamedTuple):
-    """What one frame says of the tissue: its probabilities by class, and whether it is unsure."""
-
-    probabilities: Mapping[str, float]
-    uncertain: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,23 +62,30 @@ def map_tissue(
     shape: tuple[int, ...],
     outline: Array,
     positions: Array,
-    opinions: Sequence[Opinion],
+    results: Sequence[FrameResult],
     model: TissueModel,
 ) -> TissueMap:
     """Spread each frame's opinion over its field. Labels may add to the model's classes."""
-    classes = tuple(dict.fromkeys(chain(model.classes, *(each.probabilities for each in opinions))))
+    opinions = [_opinion(result) for result in results]
+    classes = tuple(dict.fromkeys(chain(model.classes, *opinions)))
     cell = max(round(np.ptp(outline) / _CELLS_ACROSS), -(-max(shape) // _MOST_CELLS), 1)
     footprint = _footprint(outline / cell)
     side, (n_rows, n_columns) = len(footprint), (-(-length // cell) for length in shape)
     sums = np.zeros((n_rows + side, n_columns + side, len(classes) + 2), np.float32)
     corners = (positions // cell).astype(int).clip(0, (n_columns, n_rows))
-    for (left, top), (probabilities, uncertain) in zip(corners, opinions, strict=True):
-        values = np.array([*(probabilities.get(name, 0) for name in classes), uncertain, 1])
+    for (left, top), opinion, result in zip(corners, opinions, results, strict=True):
+        values = np.array([*(opinion.get(name, 0) for name in classes), bool(result.uncertain), 1])
         sums[top : top + side, left : left + side] += footprint[..., None] * values
     sums = sums[side // 2 :, side // 2 :][:n_rows, :n_columns]
     means = sums[..., :-1] / np.maximum(sums[..., -1:], 1e-9)
     is_unsure = (means[..., -1] > 0.5) | (means[..., :-1].max(axis=2) < model.least_confidence)
     return TissueMap(classes, means[..., :-1], is_unsure, cell)
+
+
+def _opinion(result: FrameResult) -> Mapping[str, float]:
+    """A frame's label, or else its own probabilities: those of a vote lag behind the probe."""
+    is_labelled = result.tissue is not None and result.confidence is None
+    return {str(result.tissue): 1.0} if is_labelled else result.unvoted
 
 
 def _footprint(outline: Array) -> Array:

@@ -1,9 +1,9 @@
 """Pictures of mosaics and their tissue maps, for files, the report and the live page."""
 
 import base64
+import heapq
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 
 import cv2
@@ -16,7 +16,6 @@ from endosift.mosaics.building import Mosaic, MosaicBuilder
 from endosift.mosaics.store import rim_distance
 from endosift.mosaics.tissue_map import TissueMap
 from endosift.mosaics.trail import TrailNews
-from endosift.pipeline.results import FrameResult
 from endosift.report.pages import data_url
 from endosift.report.palette import bgr, class_colours
 from endosift.report.pictures import jpeg, png
@@ -24,7 +23,7 @@ from endosift.report.scale_bars import with_margin
 
 _REPORT_DIAMETER = 256
 _MOST_SHOWN = 40
-_REPORT_PIXELS = 12_000_000
+_REPORT_PIXELS = 6_000_000
 _REPORT_BYTES = 3_000_000
 _MAP_SIDE = 2400
 _TINT = 0.38
@@ -60,18 +59,17 @@ def tissue_picture(mosaic: Mosaic, tissue: TissueMap) -> Array:
 
 def report_builder(tissue_model: TissueModel | None) -> MosaicBuilder:
     """A collector of frames for the report's mosaics, which need not have their full size."""
-    return MosaicBuilder(tissue_model, diameter=_REPORT_DIAMETER)
+    return MosaicBuilder(tissue_model, diameter=_REPORT_DIAMETER, n_largest=_MOST_SHOWN)
 
 
-def report_mosaics(
-    builder: MosaicBuilder, results: Sequence[FrameResult], colours: Mapping[str, str]
-) -> dict[str, object] | None:
+def report_mosaics(builder: MosaicBuilder, colours: Mapping[str, str]) -> dict[str, object] | None:
     """What static/mosaics.js shows: the largest mosaics, within a fixed budget of bytes."""
-    areas = _areas(results)
-    largest = sorted(areas, key=lambda number: -areas[number])[:_MOST_SHOWN]
-    shares = {number: areas[number] / sum(areas[n] for n in largest) for number in largest}
-    mosaics = builder.mosaics(lambda number: int(_REPORT_PIXELS * shares.get(number, 0)))
-    shown = [_for_page(m, int(_REPORT_BYTES * shares[m.number]), colours) for m in mosaics]
+    areas = {number: max(area, 1) for number, area in builder.areas.items()}
+    total = sum(heapq.nlargest(_MOST_SHOWN, areas.values()))
+    shown = [
+        _for_page(mosaic, int(_REPORT_BYTES * areas[mosaic.number] / total), colours)
+        for mosaic in builder.mosaics(_REPORT_PIXELS)
+    ]
     return {"shown": shown, "n_left_out": len(areas) - len(shown)} if shown else None
 
 
@@ -98,15 +96,6 @@ def _feather(field: Field) -> str:
     picture = np.zeros((*depth.shape, 4), np.uint8)
     picture[..., 3] = 255 * (depth * 4).clip(0, 1)
     return data_url(png(picture), "image/png")
-
-
-def _areas(results: Iterable[FrameResult]) -> dict[int, float]:
-    """The fields that each mosaic covers."""
-    areas: defaultdict[int, float] = defaultdict(float)
-    for result in results:
-        if result.mosaic and result.repeat_of is None and result.quality == "informative":
-            areas[result.mosaic] += result.new_area or 0
-    return {number: max(area, 1) for number, area in areas.items()}
 
 
 def _for_page(mosaic: Mosaic, room: int, colours: Mapping[str, str]) -> dict[str, object]:

@@ -61,7 +61,7 @@ def write_report(
         "field": field,
         "mask": None if field is None else mask_picture(field, view),
     }
-    context["mosaics"] = mosaics and report_mosaics(mosaics, results, context["class_colours"])
+    context["mosaics"] = mosaics and report_mosaics(mosaics, context["class_colours"])
     data, folder = context["data"], previews.full_frames
     data |= {
         "label_path": summary["label_path"],

@@ -1,5 +1,6 @@
 """A probe that sweeps over one scene along a known path, to test mosaics against the truth."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from endosift.simulate.textures import CANVAS, FIELD, blur, clouds, look_up, pix
 
 PATHS = ("eight", "spiral", "wander", "pauses")
 
-_REACH = 0.85  # Fields from the middle of a painted scene, which is three wide.
+_MARGIN = 1.25  # Fields, for the field itself and its distortion.
 _WAVES = 4
 
 
@@ -74,14 +75,24 @@ class Sweep:
         *,
         n_frames: int = 150,
         size: int = 300,
+        reach: float = 0.85,
         seed: int = 0,
     ) -> "Sweep":
-        """A sweep along one of `PATHS`, over a simulated tissue or several side by side."""
-        rng = np.random.default_rng([seed, 3])
-        scene = _side_by_side([tissue] if isinstance(tissue, str) else tissue, rng)
+        """A sweep along one of `PATHS`, over a simulated tissue or several side by side.
+
+        The path goes up to `reach` fields from the middle of the scene, along each axis.
+        """
+        rng, tissues = (
+            np.random.default_rng([seed, 3]),
+            [tissue] if isinstance(tissue, str) else tissue,
+        )
+        count = math.ceil((2 * reach + _MARGIN) * FIELD / CANVAS)
+        scene = np.block(
+            [[_side_by_side(tissues, rng) for _ in range(count)] for _ in range(count)]
+        )
         side = round(len(scene) * size / FIELD)
         how = cv2.INTER_CUBIC if size > FIELD else cv2.INTER_AREA
-        centres = side * (0.5 + 0.5j) + size * _REACH * _path(path, n_frames, rng)
+        centres = side * (0.5 + 0.5j) + size * reach * _path(path, n_frames, rng)
         return cls(cv2.resize(scene, (side, side), interpolation=how), centres, size, seed=seed)
 
     @property
@@ -120,9 +131,9 @@ class Sweep:
         modes = np.sin(phases).astype(np.complex64)
         rim = np.abs(2 * points / self.size) ** 3
         delay = self.scan * points.imag / self.size
-        velocity = np.gradient(self.path)
+        velocity = _gradient(self.path)
         bend, pull, turn = np.zeros(_WAVES, complex), 0j, 1 + 0j
-        for centre, speed, change in zip(self.path, velocity, np.gradient(velocity), strict=True):
+        for centre, speed, change in zip(self.path, velocity, _gradient(velocity), strict=True):
             bend = 0.95 * bend + 0.22 * self.bend * (rng.normal(size=(_WAVES, 2)) @ (1, 1j))
             pull += 0.5 * (complex(speed) - pull)
             moved = points * turn + modes @ (self.size * bend).astype(np.complex64)
@@ -130,6 +141,10 @@ class Sweep:
             moved -= self.drag * pull * rim
             yield look_up(self.scene, moved.real, moved.imag)
             turn *= complex(np.exp(1j * rng.normal(0, self.twist)))
+
+
+def _gradient(values: Array) -> Array:
+    return np.asarray(np.gradient(values) if len(values) > 1 else 0 * values)
 
 
 def _side_by_side(tissues: Sequence[str], rng: np.random.Generator) -> Array:

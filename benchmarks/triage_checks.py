@@ -26,13 +26,13 @@ from endosift.simulate.cohort import simulate_cohort, simulate_recording
 from endosift.simulate.settings import NOISES, TISSUES, Simulation
 from endosift.training.dataset import Dataset
 from endosift.training.metrics import Outcomes, balanced_accuracy
-from endosift.training.triage.fit import train_triage
-from endosift.workflows.builtin_triage import (
+from endosift.training.triage.builtin import (
     TRAINING_NOISES,
     TRAINING_TISSUES,
     UNSEEN_NOISES,
     UNSEEN_TISSUES,
 )
+from endosift.training.triage.fit import train_triage
 
 QUALITIES = ("informative", "noise", "motion")
 MIXED = Simulation(n_patients=16, n_frames=40, tissues=TISSUES, motion_share=0.2, seed=1)

@@ -55,6 +55,26 @@ def tissue(seed, size=900):
     return stretched(sum(layers))
 
 
+def strands(seed, size=900):
+    """Thin winding lines of brightness 1 on black."""
+    rng, canvas = np.random.default_rng(seed), np.zeros((size, size), np.uint8)
+    for _ in range(70):
+        heading = rng.uniform(0, 2 * np.pi) + rng.normal(0, 0.08, 40).cumsum()
+        path = 9 * np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(axis=0)
+        path += rng.uniform(0, size, 2) - path.mean(axis=0)
+        cv2.polylines(canvas, [path.astype(np.int32)], False, 255, 1, cv2.LINE_AA)
+    lines = cv2.GaussianBlur(canvas.astype(np.float32), (0, 0), 0.7)
+    return lines / np.percentile(lines[lines > 10], 90)
+
+
+def under_bubble(frame, level, rim=0.0, centre=(0.53, 0.48), radius=0.42):
+    """A frame with a flat disc over most of it, and perhaps a bright rim around that."""
+    y, x = np.indices(frame.shape) / len(frame)
+    beyond = np.hypot(x - centre[0], y - centre[1]) - radius
+    covered = np.where(beyond < 0, level, frame) + rim * np.exp(-((beyond / 0.012) ** 2))
+    return cv2.GaussianBlur(covered, (0, 0), 1).clip(0, 255).astype(np.uint8)
+
+
 def seen(scene, x, y, shear=0.0, size=256):
     """The part of a scene under a probe at x, y that moves sideways as it scans."""
     placing = np.array([[1, shear, x - shear * size / 2], [0, 1, y]], float)

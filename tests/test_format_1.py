@@ -71,7 +71,10 @@ def features_of(model, view):
     if isinstance(model, TissueModel):
         return model.encoder(view)
     describer = model.describer
-    return [*describer.noise_features(view), *describer.motion_features(view, None, None)]
+    return [
+        *describer.noise_features(view, None, None),
+        *describer.motion_features(view, None, None),
+    ]
 
 
 def test_every_method_is_pinned():

@@ -4,7 +4,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from artefacts import NOISE_MAKERS, disc, seen, tissue, verdicts
+from artefacts import NOISE_MAKERS, disc, grain, seen, strands, tissue, under_bubble, verdicts
 
 import endosift
 from endosift.geometry.bundle import Bundle
@@ -14,7 +14,7 @@ from endosift.geometry.view import View
 from endosift.models.triage import BUILTIN_PATH, builtin_triage
 from endosift.simulate.frames import simulate_bundle, simulate_frames
 from endosift.simulate.settings import Simulation
-from endosift.workflows.builtin_triage import (
+from endosift.training.triage.builtin import (
     UNSEEN_NOISES,
     UNSEEN_TISSUES,
     build_triage,
@@ -118,6 +118,88 @@ def test_oriented_tissue_that_persists_is_kept(scene):
     assert qualities([seen(oriented, 9 * n, 4 * n) for n in range(4)]) == ["i"] * 4
 
 
+def grainy_film(seed, signal, step, pattern=0.3):
+    """Strands under grain of deviation 1, seen through a probe with a fixed pattern of its own."""
+    rng, scene = np.random.default_rng(seed), strands(seed)
+    fixed, *changing = (each / each.std() for each in (grain(rng, 256, 0.5) for _ in range(7)))
+    frames = [
+        signal * seen(scene, 300 + n * step, 300 + n * step // 2) + noise + pattern * fixed
+        for n, noise in enumerate(changing)
+    ]
+    return [(100 + 20 * frame).clip(0, 255).astype(np.uint8) for frame in frames]
+
+
+@pytest.mark.parametrize(("signal", "step"), [(4, 0), (4, 20), (2, 0), (2, 50), (1.4, 0), (1.4, 8)])
+def test_strands_on_grain_are_kept(signal, step):
+    for seed in range(3):
+        assert qualities(grainy_film(seed, signal, step)) == ["i"] * 6
+
+
+def test_strands_too_faint_for_a_still_are_kept_because_they_move():
+    films = [grainy_film(seed, 1.0, 8) for seed in range(4)]
+    alone = [qualities([frame]) for film in films for frame in film]
+    assert np.mean([q == "i" for film in films for q in qualities(film)]) > 0.9
+    assert np.mean([q == ["i"] for q in alone]) < 0.8
+
+
+@pytest.mark.parametrize("pattern", [0, 1, 3])
+def test_grain_is_noise_however_well_the_probes_pattern_matches(pattern):
+    found = [
+        verdict.reason
+        for seed in range(6)
+        for verdict in verdicts(grainy_film(seed, 0, 0, pattern))
+    ]
+    assert found.count("grain") >= len(found) - 1
+
+
+def test_small_sharp_cells_are_not_grain():
+    settings = Simulation(n_frames=30, size=192, noise_share=0.5, motion_share=0.2, seed=11)
+    for truth, frame in simulated_frames(settings):
+        verdict = builtin_triage().judge(frame.view, frame.before, frame.after)
+        assert verdict.quality == truth.quality or truth.quality == "motion"
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_heavy_defocus_is_blur_with_or_without_grain(scene, noise):
+    rng = np.random.default_rng(0)
+    frames = [seen(cv2.GaussianBlur(scene, (0, 0), 0.04 * 256), 20 * n, 0) for n in range(4)]
+    frames = [(frame + noise * rng.normal(size=frame.shape)).astype(np.float32) for frame in frames]
+    assert [verdict[:2] for verdict in verdicts(frames)] == [("noise", "blur")] * 4
+
+
+def test_soft_tissue_and_the_frames_beside_a_blurred_one_are_kept(scene):
+    frames = [seen(scene, 8 * n, 0) for n in range(5)]
+    assert qualities([cv2.GaussianBlur(frame, (0, 0), 2) for frame in frames]) == ["i"] * 5
+    frames[1], frames[3] = cv2.GaussianBlur(frames[1], (0, 0), 10), under_bubble(frames[3], 10)
+    assert qualities(frames) == list("inini")
+
+
+@pytest.mark.parametrize(("level", "rim"), [(5, 0), (20, 200), (128, 120), (200, -150)])
+def test_a_large_bubble_is_blur_but_a_small_one_is_not(scene, level, rim):
+    frame = seen(scene, 100, 100)
+    assert verdicts([under_bubble(frame, level, rim)])[0][:2] == ("noise", "blur")
+    assert qualities([under_bubble(frame, level, rim, radius=0.2)]) == ["i"]
+
+
+@pytest.mark.parametrize("kind", ["defocus", "bubble"])
+def test_simulated_blur_is_rejected(kind):
+    settings = Simulation(n_frames=6, size=256, noises=(kind,), noise_share=1, motion_share=0)
+    settings = replace(settings, tissues=UNSEEN_TISSUES)
+    frames = [frame.pixels for patient in range(6) for frame in simulate_frames(settings, patient)]
+    field = Field.disc((256, 256), 127.5, 127.5, 236)
+    assert np.mean([verdicts([frame], field)[0].reason == "blur" for frame in frames]) >= 0.75
+
+
+def test_stills_of_elongated_cells_are_mostly_kept():
+    settings = Simulation(n_frames=5, size=256, tissues=("elongated",), paces=("apart",), seed=5)
+    settings = replace(settings, noise_share=0, motion_share=0)
+    frames = [frame.pixels for patient in range(8) for frame in simulate_frames(settings, patient)]
+    field = Field.disc((256, 256), 127.5, 127.5, 236)
+    assert (
+        np.mean([verdicts([frame], field)[0].quality == "informative" for frame in frames]) >= 0.85
+    )
+
+
 @pytest.mark.parametrize("shape", [(16, 16), (17, 400), (150, 150), (480, 641)])
 def test_rectangles_of_any_shape_get_finite_scores(scene, shape):
     frames = [scene[n : n + shape[0], : shape[1]] for n in range(2)]
@@ -188,3 +270,8 @@ def test_the_oral_stills(data):
         rejected[row["label"]] += result.quality != "informative"
     assert rejected["motion"] >= 5
     assert rejected["informative"] <= 1
+
+
+def test_real_stills_of_elongated_cells(data):
+    results = endosift.analyze(data / "oesophagus" / "p00", stills=True)
+    assert sum(result.quality != "informative" for result in results) <= 9

@@ -9,7 +9,7 @@ from endosift.training.triage.refit import refit_stage
 def film_features(rng, n):
     """Motion features of frames with two neighbours."""
     features = rng.uniform(0, 0.6, (n, 7))
-    features[:, 2:4] = 1, 0
+    features[:, 1:3] = 1, 0
     return features
 
 
@@ -25,9 +25,9 @@ def test_many_labels_give_plain_logistic_regression():
 def test_labels_of_films_are_learnt_and_leave_stills_as_they_were():
     rng = np.random.default_rng(0)
     train, test = film_features(rng, 2000), film_features(rng, 500)
-    refitted = refit_stage("motion", train, (train[:, 4] > 0.2).astype(int))
-    assert np.mean(refitted.probabilities(test).argmax(axis=1) == (test[:, 4] > 0.2)) > 0.85
-    test[:, 2:] = 0
+    refitted = refit_stage("motion", train, (train[:, 3] > 0.2).astype(int))
+    assert np.mean(refitted.probabilities(test).argmax(axis=1) == (test[:, 3] > 0.2)) > 0.85
+    test[:, 1:] = 0
     ours, builtin = (
         each.probabilities(test).argmax(axis=1)
         for each in (refitted, builtin_triage().classifiers["motion"])

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
+from endosift._jit import fast_kernel, inlined
 from endosift._types import Array
 from endosift.geometry.thumbnail import ThumbnailGrid, thumbnail
 from endosift.geometry.view import View
@@ -69,8 +69,10 @@ class Matcher:
         ]
         allowed = np.outer(*reaches) & (overlap > _LEAST_OVERLAP)
         # Dividing by the whole overlap would favour the far shifts, where chance peaks are highest.
-        self._weights = allowed / np.maximum(overlap, _LEAST_OVERLAP) ** 0.6
+        self._weights = (allowed / np.maximum(overlap, _LEAST_OVERLAP) ** 0.6).astype(np.float32)
         self._per_overlap = (allowed / np.maximum(overlap, _LEAST_OVERLAP)).astype(np.float32)
+        self._moved = np.flatnonzero(allowed & (np.hypot(*np.ix_(*self._shifts)) > 1.5))
+        self._per_chance = np.sqrt(self._per_overlap.take(self._moved))
 
     def spectrum(self, image: Array) -> Array:
         """The transform that `match` needs, which serves for both of a frame's neighbours."""
@@ -83,12 +85,20 @@ class Matcher:
         peak = int((_correlate(later[1], earlier[1]) * self._weights).argmax())
         row, column = divmod(peak, self._size[1])
         dy, dx = int(self._shifts[0][row]), int(self._shifts[1][column])
-        (top, bottom), (left, right) = _overlaps(dy), _overlaps(dx)
-        shared = self._mask[top, left] * self._mask[bottom, right]
-        fit = _banded_fit(earlier[0][top, left] * shared, later[0][bottom, right] * shared)
+        fit, shared = _banded_fit(earlier[0], later[0], self._mask, dx, dy)
         # Fisher's z of a chance correlation grows as the root of the overlap shrinks.
-        evidence = math.atanh(min(max(fit, 0), 0.9999)) * math.sqrt(shared.sum() / self._area)
+        evidence = math.atanh(min(max(fit, 0), 0.9999)) * math.sqrt(shared / self._area)
         return Match(math.tanh(evidence), (dx, dy))
+
+    def prominence(self, first: Array, second: Array) -> float:
+        """The best correlation of two spectra's images, in deviations of that at all shifts.
+
+        Shifts of a pixel or less do not count.
+        """
+        scores = _correlate(first, second).take(self._moved) * self._per_chance
+        return float(
+            scores.max(initial=0) * math.sqrt(scores.size) / (np.linalg.norm(scores) + 1e-12)
+        )
 
     def repetition(self, spectrum: Array) -> float:
         """An image's highest correlation with itself, at any peak but that of no shift."""
@@ -116,19 +126,58 @@ def _correlate(first: Array, second: Array) -> Array:
     return cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT)
 
 
-def _overlaps(shift: int) -> tuple[slice, slice]:
-    """Along one axis, the parts of an image and of its shifted copy that show the same."""
-    start, end = slice(None, -abs(shift) or None), slice(abs(shift), None)
-    return (start, end) if shift >= 0 else (end, start)
+@fast_kernel
+def _banded_fit(first: Array, second: Array, mask: Array, dx: int, dy: int) -> tuple[float, float]:
+    """The correlation when half-overlapping bands of equal power each take their best place.
+
+    The second image has moved by (dx, dy). Also returns the area that the two share.
+    """
+    height, width, span = len(mask) - abs(dy), mask.shape[1] - abs(dx), 2 * _SLACK + 1
+    ours = np.empty((height, width), np.float32)
+    theirs = np.zeros((height + span - 1, width + span - 1), np.float32)
+    powers, area = np.empty(height), 0.0
+    for y in range(height):
+        top, left, bottom, right = y + max(-dy, 0), max(-dx, 0), y + max(dy, 0), max(dx, 0)
+        a, in_a, b, in_b = (
+            first[top, left:],
+            mask[top, left:],
+            second[bottom, right:],
+            mask[bottom, right:],
+        )
+        power = shared = np.float32(0)
+        for x in range(width):
+            both = in_a[x] * in_b[x]
+            ours[y, x] = u = a[x] * both
+            theirs[y + _SLACK, x + _SLACK] = v = b[x] * both
+            power, shared = power + u * u + v * v, shared + both
+        powers[y], area = power / 2 + 1e-6, area + float(shared)
+    products = np.zeros((_N_STRIPS + 1, span, span))
+    per_power, strip, total = _N_STRIPS / powers.sum(), 0.0, 0.0
+    for y in range(height):
+        strip += powers[y] * per_power
+        # A row belongs to the bands on both sides of its strip; the outermost two are half bands.
+        band = min(int(strip), _N_STRIPS - 1)
+        total += powers[y] * ((band > 0) + (band < _N_STRIPS - 1))
+        for down in range(span):
+            sums = _slid_products(ours, theirs, y, y + down)
+            for across in range(span):
+                products[band, down, across] += sums[across]
+                products[band + 1, down, across] += sums[across]
+    best = 0.0
+    for band in range(1, _N_STRIPS):
+        best += products[band].max()
+    return best / total, area
 
 
-def _banded_fit(first: Array, second: Array) -> float:
-    """The correlation when half-overlapping bands of equal power each take their best place."""
-    padded = cv2.copyMakeBorder(second, _SLACK, _SLACK, _SLACK, _SLACK, cv2.BORDER_CONSTANT)
-    n = 2 * _SLACK + 1
-    slid = as_strided(padded, (n, n, *first.shape), padded.strides * 2, writeable=False)
-    products = np.vecdot(slid, first).reshape(n * n, -1)
-    powers = (np.vecdot(first, first) + np.vecdot(second, second)) / 2 + 1e-6
-    strips = np.cumsum(powers) * (_N_STRIPS / powers.sum())
-    members = (np.abs(strips[:, None] - np.arange(1, _N_STRIPS)) <= 1).astype(np.float32)
-    return float((products @ members).max(axis=0).sum() / (powers @ members).sum())
+@inlined
+def _slid_products(first: Array, second: Array, y: int, other_y: int) -> tuple[np.float32, ...]:
+    """A row's dot products with a wider row, at each of the five places within the slack."""
+    a = b = c = d = e = np.float32(0)
+    for x in range(first.shape[1]):
+        value = first[y, x]
+        a += value * second[other_y, x]
+        b += value * second[other_y, x + 1]
+        c += value * second[other_y, x + 2]
+        d += value * second[other_y, x + 3]
+        e += value * second[other_y, x + 4]
+    return a, b, c, d, e

@@ -12,8 +12,9 @@ from endosift.geometry.view import View
 
 SIDE = 128
 """The field's diameter in a thumbnail, in pixels."""
+BLACK = 0.03
+"""Added to a thumbnail before its root is taken, so that noise in the dark is not magnified."""
 
-_BLACK = 0.03
 _BACKGROUND_SIGMA = 3.0
 _CONTRAST_SIGMA = 4.0
 _FINE_SIGMAS = (0.75, 1.7)
@@ -30,8 +31,8 @@ class ThumbnailGrid:
 
     Attributes
     ----------
-    mask
-        Of the thumbnail.
+    mask, area
+        Of the thumbnail, and the number of pixels in it.
     grain
         The core pitch in thumbnail pixels, and at least 1.
     coarse_mask
@@ -39,7 +40,7 @@ class ThumbnailGrid:
     """
 
     def __init__(self, mask: Mask, pitch: float) -> None:
-        self.mask = mask
+        self.mask, self.area = mask, max(int(np.count_nonzero(mask)), 1)
         self.grain = min(max(pitch, 1.0), _COARSEST_GRAIN)
         self._weights = mask.astype(np.float32)
         coverage = cv2.pyrDown(self._weights)
@@ -51,22 +52,23 @@ class ThumbnailGrid:
         }
         self._area = max(float(self.coarse_mask.sum()), 1.0)
 
-    def details(self, image: Array) -> tuple[Array, Array]:
+    def details(self, image: Array) -> tuple[Array, Array, Array]:
         """Two bands of the root of a thumbnail: the fine detail, and the coarse at half size.
 
         The fine detail is valid from 4 pixels inside the rim. The coarse has its contrast evened
         out, so that one bright vessel does not outweigh all else. It has a mean square of 1 inside
-        the mask, unless the thumbnail is flat, and is 0 outside.
+        the mask, unless the thumbnail is flat, and is 0 outside. Last comes the halved root itself.
         """
-        root = cv2.sqrt(image + _BLACK) * self._weights
+        root = cv2.sqrt(image + BLACK) * self._weights
         fine = _blur(root, _FINE_SIGMAS[0]) - _blur(root, _FINE_SIGMAS[1])
-        coarse = cv2.pyrDown(root) * self._per_coverage
+        halved = cv2.pyrDown(root)
+        coarse = halved * self._per_coverage
         band: Array = coarse - self._local_mean(coarse, _BACKGROUND_SIGMA)
         power = band * band
         floor = _FAINT * float(power.sum()) / self._area + 1e-7
         band /= cv2.sqrt(self._local_mean(power, _CONTRAST_SIGMA) + floor)
         band *= 1 / max(cv2.norm(band) / self._area**0.5, 0.1)
-        return fine, band
+        return fine, band, halved
 
     def _local_mean(self, image: Array, sigma: float) -> Array:
         return np.asarray(_blur(image, sigma) * self._per_weight[sigma])
@@ -81,6 +83,7 @@ class Thumbnail(NamedTuple):
     image: Array
     fine: Array
     coarse: Array
+    halved_root: Array
     grid: ThumbnailGrid
 
 

@@ -18,7 +18,7 @@ from endosift.io.container import Container, load_container, save_container
 from endosift.models.classifiers import Classifier, ClassifierName, load_classifier
 from endosift.models.scale import Contrast, Scale
 from endosift.models.textures import Texture, TextureSettings
-from endosift.models.triage_cues import CueDescriber
+from endosift.models.triage_cues import CUE_DESCRIBERS
 from endosift.models.triage_describer import TextureDescriber, TriageDescriber
 
 BUILTIN_PATH = Path(__file__).with_name("builtin_triage.model")
@@ -85,6 +85,8 @@ class TriageModel:
         By which it recognises cropped or compressed copies too. Older models have none.
     digest : str or None
         Of the file that the model was read from.
+    cue_version : int
+        Which cues the method "default" uses. A stored model keeps those that it was fitted to.
     """
 
     recipe: TriageRecipe
@@ -93,23 +95,24 @@ class TriageModel:
     trained_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     digest: str | None = None
     signatures: Array = field(default_factory=lambda: np.zeros((0, 4), np.uint64))
+    cue_version: int = max(CUE_DESCRIBERS)
 
     @cached_property
     def describer(self) -> TriageDescriber:
         recipe = self.recipe
         if self.texture is None:
-            return CueDescriber()
+            return CUE_DESCRIBERS[self.cue_version]
         return TextureDescriber(self.texture, recipe.signed, recipe.square, recipe.contrast)
 
     def __reduce__(self) -> tuple[type[TriageModel], tuple[object, ...]]:
         parts = (self.recipe, self.texture, self.classifiers, self.trained_on, self.digest)
-        return TriageModel, (*parts, self.signatures)
+        return TriageModel, (*parts, self.signatures, self.cue_version)
 
     def judge(
         self, view: View, before: Neighbour | None = None, after: Neighbour | None = None
     ) -> Verdict:
         """The verdict on a frame, given the distinct frames on either side."""
-        noise = float(self.score("noise", self.describer.noise_features(view)))
+        noise = float(self.score("noise", self.describer.noise_features(view, before, after)))
         motion = float(self.score("motion", self.describer.motion_features(view, before, after)))
         quality, reason = cascade(noise, motion), None
         if quality == "noise":
@@ -126,6 +129,14 @@ class TriageModel:
         return self.classifiers[stage].probabilities(features)[..., 1]
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the model to a file, which `endosift.load_model` reads.
+
+        Parameters
+        ----------
+        path : path
+        force : bool
+            Replace a file that is already there.
+        """
         meta = {
             "recipe": self.recipe,
             "scale": self.texture and self.texture.scale,
@@ -147,8 +158,9 @@ class TriageModel:
         classifiers = {stage: load_classifier(container, stage, 2) for stage in stages}
         trained_on = container.array("trained_on", np.uint64, (None,))
         signatures = container.rows("signatures", np.uint64, 4)
-        model = cls(recipe, texture, classifiers, trained_on, container.digest, signatures)
-        container.version(recipe.method, newest=model.describer.version)
+        newest = TextureDescriber.version if texture else max(CUE_DESCRIBERS)
+        version = container.version(recipe.method, newest=newest)
+        model = cls(recipe, texture, classifiers, trained_on, container.digest, signatures, version)
         for stage, n_features in zip(STAGES, model.describer.n_features, strict=True):
             if stage in classifiers:
                 classifiers[stage].check_width(n_features)

@@ -25,7 +25,9 @@ class TriageDescriber(Protocol):
     def n_features(self) -> tuple[int, int]:
         """For noise, and for motion."""
 
-    def noise_features(self, view: View) -> Array: ...
+    def noise_features(
+        self, view: View, before: Neighbour | None, after: Neighbour | None
+    ) -> Array: ...
 
     def motion_features(
         self, view: View, before: Neighbour | None, after: Neighbour | None
@@ -47,14 +49,16 @@ class TextureDescriber:
         self._texture, self._signed, self._framing = texture, signed, (square, contrast)
         self.n_features = (texture.n_features, texture.n_features)
 
-    def noise_features(self, view: View) -> Array:
+    def noise_features(
+        self, view: View, before: Neighbour | None, after: Neighbour | None
+    ) -> Array:
         return view.derived(self._describe)
 
     def motion_features(
         self, view: View, before: Neighbour | None, after: Neighbour | None
     ) -> Array:
         earlier, later = (before.view, view) if before else (view, after.view if after else view)
-        change: Array = self.noise_features(later) - self.noise_features(earlier)
+        change: Array = later.derived(self._describe) - earlier.derived(self._describe)
         return change if self._signed else np.abs(change)
 
     def noise_reason(self, view: View) -> str:

@@ -120,9 +120,9 @@ def _nerves(rng: np.random.Generator) -> Array:
 
 
 def _elongated(rng: np.random.Generator) -> Array:
-    """Squamous cells that are two or three times as long as they are wide, and lie one way."""
+    """Squamous cells that are two to four times as long as they are wide, and lie one way."""
     walls = borders(nearest(scatter(rng, rng.uniform(11, 20), 0.25))[1])
-    walls = blur(elongate(walls, rng.uniform(2, 3)), 1.1) * np.exp(0.3 * clouds(rng, 14))
+    walls = blur(elongate(walls, rng.uniform(2.3, 4)), 1.1) * np.exp(0.3 * clouds(rng, 14))
     return warp(rng, rng.uniform(0.15, 0.6) + walls, 110, 0.12)
 
 

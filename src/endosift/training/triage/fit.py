@@ -119,7 +119,8 @@ def _describe(models: Sequence[TriageModel], recording: LabelledRecording) -> It
             continue
         view, neighbours = frame.view, (frame.before, frame.after)
         features = [
-            (d.noise_features(view), d.motion_features(view, *neighbours)) for d in describers
+            (d.noise_features(view, *neighbours), d.motion_features(view, *neighbours))
+            for d in describers
         ]
         mark = fingerprint(view) if example.label == "informative" else None
         yield _Row(example, features, mark, signature(view))

@@ -1,6 +1,6 @@
 """Rebuilding the triage model that ships, from the simulator alone.
 
-Run ``python -m endosift.workflows.builtin_triage``.
+Run ``python -m endosift.training.triage.builtin``.
 """
 
 import tempfile
@@ -16,20 +16,21 @@ from endosift.geometry.bundle import Bundle
 from endosift.geometry.matching import Neighbour
 from endosift.models.classifiers import Linear
 from endosift.models.triage import BUILTIN_PATH, TriageModel, TriageRecipe
-from endosift.models.triage_cues import CueDescriber
+from endosift.models.triage_cues import SecondCues
 from endosift.pipeline.recordings import Analysis, ReadOptions
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.stages import FrameWithNeighbours
 from endosift.simulate.cohort import simulate_recording
 from endosift.simulate.frames import simulate_bundle
 from endosift.simulate.schedule import Truth
-from endosift.simulate.settings import NOISES, TISSUES, Simulation
+from endosift.simulate.settings import NO_SIGNALS, TISSUES, Simulation
 from endosift.training.classifiers import fit_classifier
 
 UNSEEN_TISSUES = ("crypts", "vessels")
 UNSEEN_NOISES = ("sparks", "hum")
 TRAINING_TISSUES = tuple(name for name in TISSUES if name not in UNSEEN_TISSUES)
-TRAINING_NOISES = tuple(name for name in NOISES if name not in UNSEEN_NOISES)
+# Blur is not fitted: its cues take away a frame's structure, as those of exposure do.
+TRAINING_NOISES = tuple(name for name in NO_SIGNALS if name not in UNSEEN_NOISES)
 
 _EXPORTS: tuple[tuple[float, int, Literal["mpeg", "mp4", "tif"]], ...] = (
     (8, 3, "mpeg"),
@@ -39,40 +40,51 @@ _EXPORTS: tuple[tuple[float, int, Literal["mpeg", "mp4", "tif"]], ...] = (
     (20, 1, "tif"),
 )
 _SIZES = (160, 256, 256, 320, 384, 448, 576)
+_GRAINS = (0, 0, 2, 0, 3, 0, 0, 1, 4)
+_STRANDED = ("elastin", "nerves")
 # The classes are fitted with equal weight. Keeping noise costs more than losing the faintest
-# tissue, whereas motion is the rarer class.
-_PRIOR_ODDS = {"noise": 2.0, "motion": 0.45}
-_AS_STILLS = {"informative": 1.0, "motion": 0.16}
+# tissue. Motion is the rarer class, and rarer still among stills, which people choose.
+_NOISE_ODDS = 2.0
+_MOTION_ODDS = 0.8
+_MOTION_ODDS_IN_STILLS = 0.055
 _NO_STREAKS = ("jump", "press")
 
 
-def build_triage(n_patients: int = 231) -> TriageModel:
-    """Fit the built-in features to simulated patients; the default takes a few minutes."""
-    describer, rng = CueDescriber(), np.random.default_rng(0)
+def build_triage(n_patients: int = 280) -> TriageModel:
+    """Fit the built-in features to simulated patients; the default takes a minute or two."""
+    model, rng = TriageModel(TriageRecipe(), None, {}), np.random.default_rng(0)
+    describer = model.describer
     rows: dict[str, list[tuple[Array, bool]]] = {"noise": [], "motion": []}
     for number in range(n_patients):
         for truth, frame in simulated_frames(training_simulation(number)):
-            rows["noise"].append((describer.noise_features(frame.view), truth.quality == "noise"))
+            features = describer.noise_features(frame.view, frame.before, frame.after)
+            rows["noise"].append((features, truth.quality == "noise"))
             if truth.quality != "noise":
                 rows["motion"] += [
                     (describer.motion_features(frame.view, *neighbours), truth.quality == "motion")
                     for neighbours in _neighbourhoods(truth, frame, rng)
                 ]
-    return TriageModel(TriageRecipe(), None, {stage: _fit(stage, rows[stage]) for stage in rows})
+    noise, motion = _fit(rows["noise"], _NOISE_ODDS), _fit(rows["motion"], _MOTION_ODDS_IN_STILLS)
+    # This feature is 1 where a frame has a neighbour to go by, and 0 in a still.
+    motion.weights[SecondCues.n_own_cues, 1] += np.log(_MOTION_ODDS / _MOTION_ODDS_IN_STILLS)
+    return replace(model, classifiers={"noise": noise, "motion": motion})
 
 
 def training_simulation(number: int) -> Simulation:
-    """The nth training patient. Scene, size, export and rawness cycle with coprime periods."""
+    """The nth training patient. Its scene, grain, size and export cycle with coprime periods."""
     fps, repeats, file_format = _EXPORTS[number % len(_EXPORTS)]
-    raw = number % 11 == 10
+    raw, tissue = number % 11 == 10, TRAINING_TISSUES[number % len(TRAINING_TISSUES)]
+    grain = _GRAINS[number % len(_GRAINS)] * (1 if tissue in _STRANDED else 0.25)
     return Simulation(
         n_patients=1,
         n_frames=40,
         size=max(_SIZES[number % len(_SIZES)], 320 if raw else 0),
         fps=fps,
-        tissues=(TRAINING_TISSUES[number % len(TRAINING_TISSUES)],),
+        tissues=(tissue,),
+        grain=grain,
         noise_share=0.2,
-        motion_share=0.25,
+        # Grain can hide motion, and the fit must not be asked for what nobody could see.
+        motion_share=0 if grain else 0.35,
         noises=TRAINING_NOISES,
         format=file_format,
         repeats=repeats,
@@ -101,20 +113,20 @@ def simulated_frames(
 def _neighbourhoods(
     truth: Truth, frame: FrameWithNeighbours, rng: np.random.Generator
 ) -> Iterator[tuple[Neighbour | None, Neighbour | None]]:
-    """A frame's neighbours as they are, and now and then as at a recording's end or in a still."""
+    """A frame's neighbours as they are, as in a still, and now and then as at a film's end."""
     yield frame.before, frame.after
     if rng.random() < 0.1:
         yield (frame.before, None) if rng.random() < 0.5 else (None, frame.after)
-    # People choose stills, so few of them show motion, and only streaks can give it away.
-    if rng.random() < _AS_STILLS[truth.quality] and truth.kind not in _NO_STREAKS:
+    # Only streaks can give motion away in a still.
+    if truth.kind not in _NO_STREAKS:
         yield None, None
 
 
-def _fit(stage: str, rows: list[tuple[Array, bool]]) -> Linear:
+def _fit(rows: list[tuple[Array, bool]], odds: float) -> Linear:
     features, labels = map(np.array, zip(*rows, strict=True))
     fitted = fit_classifier("logistic", features, labels.astype(int))
     assert isinstance(fitted, Linear)
-    return replace(fitted, bias=fitted.bias + np.log([1, _PRIOR_ODDS[stage]]))
+    return replace(fitted, bias=fitted.bias + np.log([1, odds]))
 
 
 if __name__ == "__main__":

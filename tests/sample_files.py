@@ -19,6 +19,19 @@ def pictures(count=5, shape=(32, 48), dtype=np.uint8, top=255):
     return (frames if np.dtype(dtype).kind == "f" else np.rint(frames)).astype(dtype)
 
 
+def read(path, **options):
+    """Every frame of a recording, as endosift reads it."""
+    from endosift.io.readers import open_recording
+
+    return np.array([frame.pixels for frame in open_recording(path, **options)])
+
+
+def grainy(count, shape=(64, 96)):
+    """Frames with enough detail to fill a video's packets."""
+    noise = np.random.default_rng(0).normal(0, 8, (count, *shape))
+    return np.clip(pictures(count, shape) + noise, 0, 255).astype(np.uint8)
+
+
 def mkt_chunk(kind, payload):
     opener = b"\n<CSTA\x07\x01" + struct.pack(">HI", kind, len(payload)) + b">\n"
     return opener + payload + b"\n<CEND" + bytes(8) + b">\n"
@@ -41,19 +54,26 @@ def write_mkt(path, frames, metadata=True, **keys):
     return path
 
 
-def write_video(path, frames, codec="ffv1", layout="gray", rate=8, times=None, **options):
+def write_video(
+    path, frames, codec="ffv1", layout="gray", rate=8, times=None, prepare=None, **options
+):
+    """`prepare` is given the stream, to set whatever else it is to have."""
     source = "rgb24" if frames[0].ndim == 3 else "gray" if frames[0].itemsize == 1 else "gray16le"
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.pix_fmt = layout
         stream.codec_context.bit_rate = 2_000_000
+        if prepare:
+            prepare(stream)
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format=source)
             if layout.startswith("yuv"):
-                frame = frame.reformat(format=layout, dst_color_range="MPEG")
+                frame = frame.reformat(
+                    format=layout, dst_color_range="JPEG" if "yuvj" in layout else "MPEG"
+                )
             frame.pts = times[index] if times else index
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -1,6 +1,8 @@
 """What every reader promises."""
 
 import contextlib
+import multiprocessing
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -111,6 +113,50 @@ def test_every_way_to_a_frame_agrees(case, tmp_path):
     for index in (-1, 20):
         with pytest.raises(InputError, match="0 to 19"):
             recording.frame(index)
+
+
+@every_case
+def test_a_recording_in_use_survives_a_pickle(case, tmp_path):
+    recording = open_recording(case.make(tmp_path)[0])
+    unfinished, expected = iter(recording), recording.frame(3)
+    next(unfinished)
+    copy = pickle.loads(pickle.dumps(recording))
+    assert np.array_equal(copy.frame(3).pixels, expected.pixels)
+    assert (copy.frame(3).time, copy.dtype) == (expected.time, case.dtype)
+
+
+@pytest.mark.extras
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="cannot fork")
+def test_a_shuffled_data_loader_with_two_workers_gets_every_frame(tmp_path):
+    from torch.utils.data import DataLoader
+
+    path = samples.write_video(tmp_path / "a.mpg", samples.grainy(90), "mpeg1video", "yuv420p", 25)
+    recording, expected = open_recording(path), samples.read(path)
+
+    class Frames:
+        def __len__(self):
+            return 90
+
+        def __getitem__(self, index):
+            return index, recording.frame(index).pixels
+
+    recording.frame(0)  # The workers inherit an open file.
+    loader = DataLoader(Frames(), None, True, num_workers=2, multiprocessing_context="fork")
+    seen = {index: pixels.numpy() for index, pixels in loader}
+    assert np.array_equal([seen[index] for index in range(90)], expected)
+    assert np.array_equal(recording.frame(80).pixels, expected[80]) and not recording.warnings
+
+
+@every_file
+def test_a_lack_of_memory_is_not_called_damage(case, tmp_path, monkeypatch):
+    recording = open_recording(case.make(tmp_path)[0])
+
+    def refuse(*arguments, **options):
+        raise MemoryError
+
+    monkeypatch.setattr(np, "ascontiguousarray", refuse)
+    with pytest.raises(InputError, match="not enough memory"):
+        list(recording)
 
 
 @every_case

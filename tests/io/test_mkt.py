@@ -77,3 +77,15 @@ def test_no_patient_data_leaves_the_reader(tmp_path):
     recording = open_recording(path)
     assert recording.fps is None
     assert SECRET not in repr(vars(recording)) + repr(list_chunks(path))
+
+
+@pytest.mark.parametrize("spoilt", [slice(-16, -12), slice(-6, -2), slice(96, 112)])
+def test_a_damaged_chunk_costs_only_its_frame(spoilt, tmp_path):
+    """The slices are the opener's magic, its length, and the closer."""
+    content = bytearray(write_mkt(tmp_path / "a.mkt", FRAMES).read_bytes())
+    start = content.index(FRAMES[1].tobytes())
+    content[start + spoilt.start : start + spoilt.stop] = b"\x7f" * (spoilt.stop - spoilt.start)
+    (tmp_path / "a.mkt").write_bytes(content)
+    recording = open_recording(tmp_path / "a.mkt")
+    assert [frame.damaged for frame in recording] == [False, True, False, False]
+    assert np.array_equal(recording.frame(3).pixels, FRAMES[3]) and recording.fps == 8

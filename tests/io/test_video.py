@@ -1,12 +1,14 @@
 import struct
 import wave
+from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
-from sample_files import pictures, write_video
+from sample_files import grainy, pictures, read, write_video
 
 from endosift.errors import InputError
+from endosift.io import video_decoding
 from endosift.io.readers import open_recording
 from endosift.io.video_pixels import grey_pixels
 
@@ -128,3 +130,156 @@ def test_the_colon_export_matches_pyav(data):
     with av.open(str(path)) as container:
         expected = next(container.decode(video=0)).to_ndarray(format="gray")
     assert np.abs(recording.frame(0).pixels - expected.astype(int)).max() <= 1
+
+
+def with_groups_of_12(stream):
+    stream.codec_context.gop_size = 12
+    if stream.codec_context.name in ("mpeg2video", "mpeg4", "libx264"):
+        stream.codec_context.max_b_frames = 2
+
+
+INTER_CODED = [
+    *(("a.mpg", "mpeg1video"), ("a.vob", "mpeg2video"), ("a.ts", "libx264"), ("a.mp4", "libx264")),
+    *(("a.mkv", "libx264"), ("a.avi", "mpeg4"), ("a.wmv", "wmv2"), ("a.h264", "libx264")),
+    ("a.m2v", "mpeg2video"),
+]
+
+
+@pytest.mark.parametrize(("name", "codec"), INTER_CODED)
+@pytest.mark.parametrize("shape", [(16, 32), (64, 96)], ids=["small packets", "large packets"])
+def test_going_back_is_exact_and_costs_a_group_of_pictures(
+    name, codec, shape, tmp_path, monkeypatch
+):
+    frames = grainy(60, shape).repeat(2, axis=0)
+    path = write_video(tmp_path / name, frames, codec, "yuv420p", 25, prepare=with_groups_of_12)
+    recording = open_recording(path)
+    expected, decoded, decode = list(recording), [], video_decoding._frames_of
+    monkeypatch.setattr(
+        video_decoding, "_frames_of", lambda *a, **k: decoded.append(1) or decode(*a, **k)
+    )
+    for index in range(119, -1, -7):
+        decoded.clear()
+        frame = recording.frame(index)
+        assert frame.time == expected[index].time
+        assert np.array_equal(frame.pixels, expected[index].pixels)
+        assert len(decoded) <= 26  # Where key frames are close, every other one is noted.
+
+
+def test_going_back_in_joined_files_is_exact(tmp_path):
+    path = write_video(tmp_path / "a.mpg", grainy(30), "mpeg1video", "yuv420p", rate=25)
+    path.write_bytes(path.read_bytes() * 3)
+    recording = open_recording(path)
+    expected = list(recording)
+    for index in range(89, 0, -8):
+        assert recording.frame(index).time == pytest.approx(index / 25)
+        assert np.array_equal(recording.frame(index).pixels, expected[index].pixels)
+
+
+def spoil_packet(path, number):
+    content = bytearray(path.read_bytes())
+    with av.open(str(path)) as container:
+        packet = bytes([packet for packet in container.demux(video=0) if packet.size][number])
+    start = content.index(packet[len(packet) // 2 :][:12])
+    content[start : start + 100] = b"\xff\0" * 50 if path.name == "jpeg.avi" else bytes(100)
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "layout"),
+    [
+        ("a.mpg", "mpeg1video", "yuv420p"),
+        ("a.ts", "mpeg2video", "yuv420p"),
+        ("a.mp4", "libx264", "yuv420p"),
+        ("a.avi", "mpeg4", "yuv420p"),
+        ("jpeg.avi", "mjpeg", "yuvj420p"),
+    ],
+)
+def test_a_damaged_frame_costs_only_itself(name, codec, layout, tmp_path):
+    path = write_video(tmp_path / name, grainy(40), codec, layout, 25, prepare=with_groups_of_12)
+    clean = list(open_recording(path))
+    spoil_packet(path, 15)
+    recording = open_recording(path)
+    frames = list(recording)
+    (lost,) = [frame for frame in frames if frame.damaged]
+    assert 13 <= lost.index <= 17 and not lost.pixels.any()
+    assert [frame.time for frame in frames] == pytest.approx([frame.time for frame in clean])
+    assert all(np.array_equal(frames[n].pixels, clean[n].pixels) for n in (0, 10, 27, 39))
+    assert f"frame {lost.index} is damaged" in recording.warnings[0]
+    for index in (30, lost.index + 1, lost.index):
+        assert np.array_equal(recording.frame(index).pixels, frames[index].pixels)
+
+
+def test_frames_that_vanish_from_an_mpeg_stream_keep_their_places(tmp_path):
+    path = write_video(tmp_path / "a.mpg", grainy(60), "mpeg1video", "yuv420p", 25)
+    clean, content = read(path), path.read_bytes()
+    middle = len(content) // 4096 * 2048
+    path.write_bytes(content[:middle] + bytes(4 * 2048) + content[middle + 4 * 2048 :])
+    frames = list(open_recording(path))
+    assert 2 <= sum(frame.damaged for frame in frames) <= 6
+    assert len(frames) == 60 and np.array_equal(frames[59].pixels, clean[59])
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "layout"),
+    [("a.h264", "libx264", "yuv420p"), ("a.mjpeg", "mjpeg", "yuvj420p")],
+)
+def test_a_bare_stream_takes_the_users_rate(name, codec, layout, tmp_path):
+    recording = open_recording(write_video(tmp_path / name, pictures(5), codec, layout, 25), fps=12)
+    assert (recording.fps, recording.warnings) == (12, [])
+    assert [frame.time for frame in recording] == pytest.approx(np.arange(5) / 12)
+
+
+def test_ffmpegs_default_rate_is_not_the_files(tmp_path):
+    recording = open_recording(write_video(tmp_path / "a.mjpeg", pictures(3), "mjpeg", "yuvj420p"))
+    assert (recording.fps, recording.frame(2).time) == (None, None)
+
+
+@pytest.mark.parametrize("first_field", [0, 1])
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_an_interlaced_capture_gives_the_pictures_that_were_shown(is_marked, first_field, tmp_path):
+    shown = grainy(12)
+    fields = np.arange(50) * 12 // 50
+    frames = shown[fields[::2]]
+    frames[:, 1 - first_field :: 2] = shown[fields[1::2], 1 - first_field :: 2]
+
+    def mark(stream):
+        stream.codec_context.options = {"qp": "0"} | ({"flags": "+ildct"} if is_marked else {})
+
+    path = write_video(tmp_path / "a.mkv", frames, "libx264", "yuvj444p", 25, prepare=mark)
+    assert np.array_equal(read(path), shown[fields[::2]])
+    recording = open_recording(path)
+    assert all(np.array_equal(recording.frame(n).pixels, shown[fields[2 * n]]) for n in (6, 2))
+
+
+def test_progressive_video_is_left_alone_however_noisy_or_striped(tmp_path):
+    frames = grainy(6)
+    frames[2] = np.random.default_rng(0).integers(0, 255, frames[2].shape)
+    frames[4, ::2] //= 2
+    assert np.array_equal(read(write_video(tmp_path / "a.mkv", frames)), frames)
+
+
+@pytest.mark.parametrize(("aspect", "shape"), [((4, 3), (32, 64)), ((2, 3), (48, 48))])
+def test_oblong_pixels_come_out_square(aspect, shape, tmp_path):
+    def set_aspect(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(*aspect)
+
+    path = write_video(tmp_path / "a.mp4", pictures(2), "libx264", "yuv420p", prepare=set_aspect)
+    assert (open_recording(path).shape, read(path).shape[1:]) == (shape, shape)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "turns"), [((0, 1, -1, 0), -1), ((-1, 0, 0, -1), 2), ((0, -1, 1, 0), 1)]
+)
+def test_a_turned_video_comes_out_upright(matrix, turns, tmp_path):
+    path = write_video(tmp_path / "a.mov", pictures(2), "png")
+    content = bytearray(path.read_bytes())
+    a, b, c, d = (value << 16 for value in matrix)
+    struct.pack_into(">5i", content, content.index(b"tkhd") + 44, a, b, 0, c, d)
+    path.write_bytes(content)
+    assert np.array_equal(read(path), np.rot90(pictures(2), turns, axes=(1, 2)))
+
+
+def test_untagged_10_bit_video_has_the_limited_range(tmp_path):
+    frames = pictures(2, dtype=np.uint16, top=65535)
+    pixels = read(write_video(tmp_path / "a.avi", frames, layout="yuv420p10le"))
+    assert (pixels.min(), pixels.max()) == (0, 1023)

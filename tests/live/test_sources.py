@@ -9,9 +9,14 @@ import pytest
 from live_runs import add_images, encoded, simulated
 
 from endosift.errors import InputError
-from endosift.live import watching
+from endosift.io import name_patterns
+from endosift.live import capture, watching
+from endosift.live.commentary import Commentary
 from endosift.live.opening import open_source
+from endosift.live.session import Session
 from endosift.live.settings import LiveSettings
+from endosift.live.state import LiveState
+from endosift.pipeline.analyzer import Analyzer
 from endosift.pipeline.settings import Settings
 
 
@@ -106,3 +111,56 @@ def test_an_unknown_source_or_format_gets_a_clear_error(tmp_path):
         opened(tmp_path / "nothing")
     with pytest.raises(InputError, match="`format`"):
         next(opened("0", format="nonsense").arrivals(Event()))
+
+
+def test_a_server_that_stays_silent_is_reported(monkeypatch):
+    monkeypatch.setattr(capture, "_ANSWER_SECONDS", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        source = opened(f"rtsp://127.0.0.1:{silent.getsockname()[1]}/cam")
+        with pytest.raises(InputError, match="sent no picture"):
+            next(source.arrivals(Event()))
+
+
+@pytest.mark.parametrize("name", ["mjpeg", "jpeg_pipe", "image2pipe"])
+def test_a_pipe_of_pictures_takes_the_users_rate(name, tmp_path):
+    (tmp_path / "feed").write_bytes(b"".join(encoded(frame, ".jpg") for frame in simulated()[:4]))
+    source = opened(tmp_path / "feed", fps=12, format=name)
+    times = [arrival.time for arrival in source.arrivals(Event())]
+    assert (source.fps, times) == (12, pytest.approx(np.arange(4) / 12))
+
+
+@pytest.mark.parametrize(("part", "followed"), [("", "Ch1"), ("#Ch2", "Ch2")])
+def test_a_watched_folder_follows_one_pattern_of_names(part, followed, tmp_path):
+    source = opened(f"{tmp_path}{part}", max_lag=math.inf)
+    arrivals = source.arrivals(Event())
+    for number in range(3):
+        for name in ("Ch1_{}.png", "Ch2_{}.png", f"{followed}_{{}}_masks.png"):
+            (tmp_path / name.format(number)).write_bytes(encoded(simulated()[number]))
+        assert next(arrivals).file == f"{followed}_{number}.png"
+    assert all("left out" in warning for warning in source.warnings) and source.warnings
+
+
+def test_a_watched_folder_follows_an_acquisition_that_is_renamed(tmp_path, monkeypatch):
+    monkeypatch.setattr(name_patterns, "_RUN_SECONDS", 0)
+    arrivals = opened(tmp_path, max_lag=math.inf).arrivals(Event())
+    for name in ("normal_1.png", "normal_2.png", "polyp_1.png", "polyp_2.png"):
+        (tmp_path / name).write_bytes(encoded(simulated()[0]))
+        assert next(arrivals).file == name
+
+
+def test_bad_and_odd_images_cost_only_themselves_and_a_new_size_is_followed(tmp_path):
+    frames = [*simulated()[:5], simulated()[5][:100], *simulated()[6:10]]
+    add_images(tmp_path, frames + [np.pad(frame, 8) for frame in simulated()[10:20]])
+    (tmp_path / "frame2.png").write_bytes(b"junk")
+    source, state, notes, rows = opened(tmp_path), LiveState(()), [], []
+    sinks = [
+        lambda each: rows.extend(d.result for d in each),
+        Commentary(source, state, notes.append),
+    ]
+    Session(Analyzer(), state, sinks).run(
+        source, 1.0, lambda: len(source.files()) == 20 and bool(rows)
+    )
+    assert [row.frame for row in rows if row.reason == "damaged"] == [2, 5, 10, 11]
+    assert "informative" in {row.quality for row in rows[12:]}
+    assert "frame2.png" in notes[0] and "frame5.png: has another size" in notes[1]
+    assert not any("Falling behind" in note for note in notes)

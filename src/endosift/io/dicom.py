@@ -13,7 +13,7 @@ from endosift._types import Array
 from endosift.errors import InputError
 from endosift.io import dicom_header
 from endosift.io.colour import invert
-from endosift.io.files import NoPictureError, damaged, read_head, reading, silenced
+from endosift.io.files import DamagedError, NoPictureError, damaged, read_head, reading, silenced
 from endosift.io.limits import check_frame_size
 from endosift.io.recording import Contents, Frame, Recording
 from endosift.io.video import VideoRecording
@@ -32,6 +32,7 @@ _CODECS = {
 }
 _VIDEO_SYNTAXES, _DEFLATED = f"{_UID}.4.10".encode(), f"{_UID}.1.99".encode()
 _META_BYTES = 1024
+_J2K_SIZE_MARKER = b"\xff\x4f\xff\x51"
 _ITEM = struct.Struct("<4sI")
 _FRAGMENT, _END_OF_FRAGMENTS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _PIXEL_ELEMENTS = {0x10: "PixelData", 0x08: "FloatPixelData", 0x09: "DoubleFloatPixelData"}
@@ -63,7 +64,7 @@ class DicomRecording(Recording):
     def contents(cls, file: Path, head: bytes) -> Contents:
         with reading(file, "dicom file"), silenced("pydicom"):
             header = _read_header(file).elements
-            if _count(header) > 1:
+            if _count(file, header) > 1:
                 return Contents()
             position = next(iter(dicom_header.numbers(header, "InstanceNumber")), None)
             series, time = dicom_header.series_of(header), dicom_header.instance_time(header)
@@ -76,7 +77,7 @@ class DicomRecording(Recording):
             header = _read_header(self._file)
             elements, self._syntax, self._offset = header.elements, header.syntax, header.offset
             self._stored_shape = check_frame_size(self.path, elements.Rows, elements.Columns)
-            self.n_frames = _count(elements)
+            self.n_frames = _count(self.path, elements)
             self._check_data(header)
             self.fps = dicom_header.frame_rate(elements)
             self._set_times(dicom_header.frame_times(elements))
@@ -133,6 +134,8 @@ class DicomRecording(Recording):
         from pydicom.pixels.decoders.base import get_decoder
 
         if codec := _CODECS.get(self._syntax):
+            if codec == "jpeg2k_decode" and _j2k_shape(encoded) != self._stored_shape:
+                raise damaged(self.path, "dicom file")
             return self._as_stored(getattr(imagecodecs, codec)(encoded), codec)
         options: dict[str, Any] = self._options | {"number_of_frames": 1}
         return get_decoder(self._syntax).as_array(encapsulate([encoded]), **options)[0]
@@ -195,7 +198,7 @@ def _read_header(path: Path) -> _Header:
         elements = pydicom.dcmread(file, stop_before_pixels=True, force=True)
         offset, opener = file.tell(), file.read(12)
     if len(opener) < 8 or "Rows" not in elements:
-        raise _without_pixels(path, elements)
+        raise _without_picture(path, elements, has_pixels=len(opener) >= 8)
     syntax = elements.file_meta.get("TransferSyntaxUID") or _syntax_of(elements)
     # Some files say that their elements are explicit, and are not.
     is_explicit = opener[4:6] in (b"OB", b"OW", b"OF", b"OD", b"UN")
@@ -215,12 +218,21 @@ def _syntax_of(elements: "Dataset") -> "UID":
     return uid.ImplicitVRLittleEndian if is_implicit else explicit
 
 
-def _without_pixels(path: Path, elements: "Dataset") -> InputError:
+def _without_picture(path: Path, elements: "Dataset", has_pixels: bool) -> InputError:
     kind = elements.get("SOPClassUID") or elements.file_meta.get("MediaStorageSOPClassUID")
-    if "Rows" in elements or not kind or "Image" in kind.name:
-        return damaged(path, "dicom file")
-    name = kind.name.removesuffix(" Storage") if kind.keyword else "of a private kind"
-    return NoPictureError(f"{path}: is DICOM ({name}), but holds no picture.")
+    if has_pixels:
+        return _faulty(path, "the size of its pictures")
+    if kind and "Image" not in kind.name and "Rows" not in elements:
+        name = kind.name.removesuffix(" Storage") if kind.keyword else "of a private kind"
+        return NoPictureError(f"{path}: is DICOM ({name}), but holds no picture.")
+    return DamagedError(
+        f"{path}: holds no picture: it is cut off before its pixels, has none, or is not DICOM. "
+        "Copy or export it again."
+    )
+
+
+def _faulty(path: Path, what: str) -> InputError:
+    return DamagedError(f"{path}: its DICOM header does not state {what}. Export it again.")
 
 
 def _unreadable(path: Path, encoding: str) -> InputError:
@@ -230,8 +242,18 @@ def _unreadable(path: Path, encoding: str) -> InputError:
     )
 
 
-def _count(elements: "Dataset") -> int:
-    return max(1, int(elements.get("NumberOfFrames") or 1))
+def _count(path: Path, elements: "Dataset") -> int:
+    try:
+        return max(1, int(elements.get("NumberOfFrames") or 1))
+    except ValueError:
+        raise _faulty(path, "its number of frames as a number") from None
+
+
+def _j2k_shape(encoded: bytes) -> tuple[int, int]:
+    """The size that a JPEG 2000 picture claims, for which its decoder would reserve memory."""
+    start = encoded.index(_J2K_SIZE_MARKER)
+    right, bottom, left, top = struct.unpack_from(">4I", encoded, start + 8)
+    return bottom - top, right - left
 
 
 def _is_decodable(syntax: "UID") -> bool:

@@ -19,8 +19,7 @@ from endosift.io.addresses import address_of
 from endosift.io.colour import to_grey
 from endosift.io.conversion import GreyScale, Placement, needs_grey_scale
 from endosift.io.files import DamagedError, damaged, files_digest, reading
-from endosift.io.hints import Hints, choose, colour_channel, listed
-from endosift.io.hints import positive as positive
+from endosift.io.hints import Hints, choose, colour_channel, listed, positive
 from endosift.io.limits import check_frame_size
 
 # Cellvizio's rate, at which frames without one are played.
@@ -247,7 +246,10 @@ class Recording(ABC):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_passes": WeakSet()}
+        return vars(self) | {"_passes": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _passes=WeakSet())
 
     def __repr__(self) -> str:
         return f"<{self.format} recording {self.path.name}, {self.shape[1]}x{self.shape[0]}>"

@@ -73,19 +73,19 @@ class Capture(Source):
     def _open(self) -> "InputContainer":
         import av
 
+        patience, began = _ANSWER_SECONDS if self._asks_a_server() else None, perf_counter()
+        options = {**_OPTIONS, **self._live.options}
         try:
             return open_input(
-                self._address,
-                format=self._live.format,
-                options={**_OPTIONS, **self._live.options},
-                timeout=(_ANSWER_SECONDS if self._asks_a_server() else None, None),
+                self._address, format=self._live.format, options=options, timeout=(patience, None)
             )
-        except av.ExitError:
-            raise InputError(
-                f"{self.shown}: sent no picture for {_ANSWER_SECONDS:g} seconds. Check that the "
-                "source is switched on and streaming."
-            ) from None
         except (av.FFmpegError, ValueError) as error:
+            # Each protocol reports being interrupted as another error.
+            if patience and perf_counter() - began > 0.9 * patience:
+                raise InputError(
+                    f"{self.shown}: sent no picture for {patience:g} seconds. Check that the "
+                    "source is switched on and streaming."
+                ) from None
             raise InputError(
                 f"{self.shown}: cannot be opened ({getattr(error, 'strerror', error)}). "
                 "Check the address, `format` and `input_option`."

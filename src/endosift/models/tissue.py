@@ -19,7 +19,8 @@ from endosift.geometry.finding import find_field
 from endosift.geometry.levels import is_lit
 from endosift.geometry.view import View, checked_frame, view_of
 from endosift.io.container import Container, save_container
-from endosift.io.recording import Frame, positive
+from endosift.io.hints import positive
+from endosift.io.recording import Frame
 from endosift.models.classifiers import Classifier, load_classifier
 from endosift.models.evidence import Atlas, Evidence, region_map
 from endosift.models.loading import as_bundle

@@ -14,7 +14,8 @@ from functools import cache, partial
 from multiprocessing import Pipe
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, Self, TypeVar
+from time import monotonic
+from typing import Any, NamedTuple, Self, TypeVar
 
 from endosift._settings import Checked, Count
 from endosift.errors import Cancelled, InputError, MissingExtraError
@@ -23,6 +24,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_CLUSTER_SECONDS = 15.0
 _POLL_SECONDS = 0.1
 _MOST_THREADS = 16
 
@@ -48,6 +50,14 @@ def monitor(progress: Progress | None, cancel: threading.Event | None) -> Progre
             raise Cancelled
 
     return silent if progress is None and cancel is None else report
+
+
+class _Pool(NamedTuple):
+    """An executor, its error for a dead worker, and a call that raises if it can do no more."""
+
+    executor: Executor
+    crash: type[Exception]
+    check: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -131,16 +141,16 @@ class Workers(Checked):
         self, task: Callable[[_Item], _Result], left: dict[int, _Item], on_wait: Callable[[], None]
     ) -> Iterator[tuple[int, _Result]]:
         """Run the items, removing from `left` those that finish."""
-        with self._executor(len(left)) as (executor, crash):
+        with self._executor(len(left)) as (executor, crash, check):
             futures = {executor.submit(_on_one_thread, task, left[n]): n for n in left}
-            for future in _as_completed(list(futures), on_wait):
+            for future in _as_completed(list(futures), on_wait, check):
                 position = futures.pop(future)
                 if not isinstance(future.exception(), crash):
                     del left[position]
                     yield position, future.result()
 
     @contextmanager
-    def _executor(self, n_items: int) -> Iterator[tuple[Executor, type[Exception]]]:
+    def _executor(self, n_items: int) -> Iterator[_Pool]:
         if self.scheduler is not None:
             with _cluster(self.scheduler) as connection:
                 yield connection
@@ -157,7 +167,7 @@ class Workers(Checked):
             initargs=_lifeline()[:1],
         )
         try:
-            yield executor, BrokenExecutor
+            yield _Pool(executor, BrokenExecutor)
         except BaseException:
             executor.shutdown(kill_workers=True)
             raise
@@ -221,7 +231,7 @@ class _Relay:
 
 
 def _as_completed(
-    futures: Sequence[Future[_Result]], on_wait: Callable[[], None]
+    futures: Sequence[Future[_Result]], on_wait: Callable[[], None], check: Callable[[], None]
 ) -> Iterator[Future[_Result]]:
     finished: SimpleQueue[Future[_Result]] = SimpleQueue()
     for future in futures:
@@ -232,13 +242,16 @@ def _as_completed(
             future = finished.get(timeout=_POLL_SECONDS)
         except Empty:
             on_wait()
+            check()
         else:
+            if future.cancelled():
+                check()
             n_left -= 1
             yield future
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[tuple[Executor, type[Exception]]]:
+def _cluster(address: str) -> Iterator[_Pool]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -248,7 +261,33 @@ def _cluster(address: str) -> Iterator[tuple[Executor, type[Exception]]]:
     except (OSError, ValueError):
         raise InputError(f"{address}: no Dask scheduler answers there.") from None
     with client:
-        yield client.get_executor(pure=False), KilledWorker
+        yield _Pool(client.get_executor(pure=False), KilledWorker, _ClusterCheck(client, address))
+
+
+class _ClusterCheck:
+    """Raises if a scheduler has gone or has long had no worker, for which Dask waits for ever."""
+
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self._last_worker = monotonic()
+
+    def __call__(self) -> None:
+        try:
+            if self._client.status != "running":
+                raise ConnectionError
+            if monotonic() - self._last_worker < _CLUSTER_SECONDS / 10:
+                return
+            if self._client.sync(self._client.scheduler.ncores, callback_timeout=_CLUSTER_SECONDS):
+                self._last_worker = monotonic()
+        except OSError:
+            raise InputError(
+                f"{self._address}: the Dask scheduler stopped answering. Start it, and run again."
+            ) from None
+        if monotonic() - self._last_worker > _CLUSTER_SECONDS:
+            raise InputError(
+                f"{self._address}: the Dask scheduler has had no worker for {_CLUSTER_SECONDS:g} "
+                "seconds. Start workers with `dask worker`, and run again."
+            )
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice, takewhile
@@ -16,10 +16,11 @@ from endosift._types import Array
 from endosift.errors import FieldError, InputError, naming
 from endosift.geometry.view import View
 from endosift.io.cache import Cache
+from endosift.io.files import DamagedError
 from endosift.io.label_checks import is_still
 from endosift.io.label_row import REJECTED, UNSURE
 from endosift.io.labels import LabelRow
-from endosift.io.recording import Frame
+from endosift.io.recording import Frame, Recording
 from endosift.models.scale import Geometry, has_several_sizes
 from endosift.models.triage import TriageModel
 from endosift.pipeline.outlines import NO_IMAGE
@@ -32,6 +33,8 @@ from endosift.training.annotations import Annotations, consensus
 _Result = TypeVar("_Result")
 
 _SURVEYED_PER_PATIENT = 4
+_MOST_WARNINGS = 20
+_MORE_WARNINGS = "More recordings gave warnings. Analyse them to see each one's."
 
 
 class ScannedFrame(NamedTuple):
@@ -84,6 +87,7 @@ class LabelledRecording:
     """One recording or still, with its rows. `name` is its path below the dataset's folder.
 
     `rejected` are the rows that exempt frames from a tissue label for the whole recording.
+    `warnings` are its reader's, and grow as it is read.
     """
 
     number: int
@@ -94,6 +98,7 @@ class LabelledRecording:
     site: int = 0
     is_still: bool = False
     rejected: tuple[LabelRow, ...] = ()
+    warnings: list[str] = field(default_factory=list, compare=False)
 
     @property
     def patients(self) -> set[str]:
@@ -101,8 +106,8 @@ class LabelledRecording:
 
     def content_key(self) -> str:
         """All that decides what the engine makes of this recording, whatever it is called."""
-        options = self.read_options
-        with naming(self.path), options.open(self.path) as recording:
+        options, content = self.read_options, ("", "damaged")
+        with naming(self.path), self._unless_damaged_still(), self._opened() as recording:
             content = recording.digest(), recording.format
         bundle = options.bundle and options.bundle.digest
         return repr((content, options.settings, bundle, self._pixel_size))
@@ -125,7 +130,7 @@ class LabelledRecording:
         self, triage: TriageModel | None, shares_contrast: bool
     ) -> Iterator[tuple[ScannedFrame, FrameWithNeighbours | None]]:
         digests: dict[int, int] = {}
-        with self.read_options.open(self.path) as recording:
+        with self._unless_damaged_still(), self._opened() as recording:
             analyzer = Analysis(None, triage, self.read_options).analyzer(
                 recording, self._pixel_size, shares_contrast=shares_contrast
             )
@@ -148,7 +153,8 @@ class LabelledRecording:
         votes = tuple((row.annotator, row.label) for row in rows if row.annotator)
         place = (self.number, scanned.result.frame, scanned.ordinal)
         who = (self.patient_of(first), first.fold or "")
-        label = consensus(rows) if REJECTED not in (row.label for row in rows) else None
+        is_exempt = scanned.result.reason == "damaged" or REJECTED in (row.label for row in rows)
+        label = None if is_exempt else consensus(rows)
         covers_site = not self.is_still and all(row.covers_recording for row in rows)
         example = LabelledFrame(*place, label or "", *who, votes, scanned.digest, self.site)
         mosaic, x, y = scanned.place
@@ -182,13 +188,32 @@ class LabelledRecording:
 
     def first_geometry(self) -> list[Geometry]:
         """As `geometry`, but raising for a still whose field cannot be used."""
-        with self.read_options.open(self.path) as recording:
+        with self._unless_damaged_still(), self._opened() as recording:
             views = self.read_options.of(recording, self._pixel_size).views(recording)
             return [Geometry.of(view) for view in islice(views, 1)]
+        return []
 
     def patient_of(self, row: LabelRow) -> str:
         """With no patient named, a recording counts as its own, and a still as its folder's."""
         return row.patient or (self.name.rpartition("/")[0] or "." if self.is_still else self.name)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Recording]:
+        with self.read_options.open(self.path) as recording:
+            try:
+                yield recording
+            finally:
+                self.warnings.extend(recording.warnings)
+
+    @contextmanager
+    def _unless_damaged_still(self) -> Iterator[None]:
+        """One bad image costs only itself, as one bad frame of a film does."""
+        try:
+            yield
+        except DamagedError:
+            if not self.is_still:
+                raise
+            self.warnings.append(f"{self.name}: is damaged, and left out.")
 
     @cached_property
     def _annotations(self) -> Annotations:
@@ -201,11 +226,15 @@ class LabelledRecording:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The recordings of some label tables. A row with no patient counts as its recording's own."""
+    """The recordings of some label tables. A row with no patient counts as its recording's own.
+
+    `warnings` gains what the readers say of them, wherever they are read.
+    """
 
     recordings: tuple[LabelledRecording, ...]
     workers: Workers = field(default_factory=Workers)
     progress: Progress = silent
+    warnings: list[str] = field(default_factory=list, compare=False)
 
     @classmethod
     def of(
@@ -278,7 +307,9 @@ class Dataset:
         batches = [recordings[start : start + size] for start in range(0, len(recordings), size)]
         self.progress(stage, 0, len(recordings))
         for position, results in self.workers.run(partial(_run_batch, task), batches):
-            yield from zip(batches[position], results, strict=True)
+            for recording, (found, warnings) in zip(batches[position], results, strict=True):
+                self._warn(warnings)
+                yield recording, found
             n_done += len(results)
             self.progress(stage, n_done, len(recordings))
 
@@ -289,7 +320,14 @@ class Dataset:
         for recording in self.recordings:
             self.progress("Checking recordings", len(keys), len(self.recordings))
             keys.append(recording.content_key())
+            self._warn(recording.warnings)
         return keys
+
+    def _warn(self, sentences: Iterable[str]) -> None:
+        for sentence in sentences:
+            sentence = sentence if len(self.warnings) < _MOST_WARNINGS else _MORE_WARNINGS
+            if sentence not in self.warnings:
+                self.warnings.append(sentence)
 
     def spread(self, per_patient: int) -> list[LabelledRecording]:
         """Up to so many recordings of each patient, evenly spaced among that patient's."""
@@ -349,11 +387,11 @@ def _options_of(rows: Sequence[LabelRow], options: ReadOptions) -> ReadOptions:
 
 def _run_batch(
     task: Callable[[LabelledRecording], Iterable[_Result]], recordings: Sequence[LabelledRecording]
-) -> list[list[_Result]]:
+) -> list[tuple[list[_Result], list[str]]]:
     results = []
     for recording in recordings:
         with naming(recording.path):
-            results.append(list(task(recording)))
+            results.append((list(task(recording)), recording.warnings))
     return results
 
 

@@ -64,7 +64,8 @@ class EvaluationPlan:
         rows = labels.rows(task, model.classes if isinstance(model, TissueModel) else ())
         self.dataset = labels.dataset(grouped(rows, settings.group_by, labels.read_options.open))
         self.tests, self._description = _plan(self.dataset, settings, model is not None)
-        self.warnings = [*filter(None, [settings.remark]), *rows.warnings]
+        self.warnings = self.dataset.warnings
+        self.warnings[:0] = [*filter(None, [settings.remark]), *rows.warnings]
         if settings.group_by == "recording":
             self.warnings.append(_BY_RECORDING)
         self.not_checked = [_ALIASES]

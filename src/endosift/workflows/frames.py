@@ -16,7 +16,7 @@ import numpy as np
 from endosift._types import Array, Mask
 from endosift.errors import InputError, naming
 from endosift.geometry.view import View
-from endosift.io.colour import to_grey
+from endosift.io.conversion import GreyScale
 from endosift.io.recording import Frame, Recording
 from endosift.models.loading import as_tissue_model, as_triage_model
 from endosift.pipeline.analyzer import AnalyzedFrame, Analyzer
@@ -247,9 +247,21 @@ class _Stack:
             self.images = source  # type: ignore[assignment]
         if not len(self.images):
             raise InputError("the array holds no frame.")
+        last = len(self.images) - 1
+        examples = [self._samples(n) for n in sorted({0, last // 2, last})]
+        self._grey_scale = GreyScale.of([each for each in examples if _is_picture(each)])
 
     def __iter__(self) -> Iterator[Frame]:
-        for index, image in enumerate(self.images):
-            pixels = image.pixels if isinstance(image, Frame) else np.asarray(image)
-            is_colour = pixels.ndim == 3 and pixels.shape[2] in _CHANNELS
-            yield Frame(index, None, to_grey(pixels) if is_colour else pixels)
+        for index in range(len(self.images)):
+            samples = self._samples(index)
+            yield Frame(index, None, self._grey_scale(samples) if _is_picture(samples) else samples)
+
+    def _samples(self, index: int) -> Array:
+        image = self.images[index]
+        return image.pixels if isinstance(image, Frame) else np.asarray(image)
+
+
+def _is_picture(samples: Array) -> bool:
+    """Anything else is left for the engine to refuse."""
+    is_colour = samples.ndim == 3 and samples.shape[2] in _CHANNELS
+    return (is_colour or samples.ndim == 2) and samples.size > 0 and samples.dtype.kind in "uif"

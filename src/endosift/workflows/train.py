@@ -276,7 +276,7 @@ def run_training(
         training.model.save(output, force=force)
     if found is not None:
         write_table(found, FOUND_COLUMNS, training.found, force=force)
-    return replace(training, warnings=[*rows.warnings, *training.warnings])
+    return replace(training, warnings=[*rows.warnings, *dataset.warnings, *training.warnings])
 
 
 def _has_foci(dataset: Dataset, background: str | None) -> bool:

@@ -91,8 +91,11 @@ def extract(
         task = partial(_extract, request, known)
         for recording, (extracted,) in dataset.each("Describing frames", task, missing):
             found[recording.number] = extracted
-            for key, extraction in zip(keys[recording.number], extracted, strict=True):
-                cache.put(key, extraction)
+            # Damage is only warned of when it is met, so such a recording is read every time.
+            reasons = {scanned.result.reason for scanned in extracted[0].scanned}
+            if reasons and "damaged" not in reasons:
+                for key, extraction in zip(keys[recording.number], extracted, strict=True):
+                    cache.put(key, extraction)
     return found
 
 

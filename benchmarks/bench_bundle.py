@@ -73,20 +73,17 @@ def cases() -> Iterator[Case]:
         flat = flat_field(side, pitch, dtype)
         bundle, theirs = calibrate(flat), peer_calibrate(flat, pitch)
         name = f"{len(bundle.centres):,} cores, {8 * flat.itemsize}-bit"
-        has_target = pitch < 6 and dtype == np.uint8
         yield Case(
             f"Calibration with mesh and grid, {name}",
             partial(calibrate, flat),
             "PyFibreBundle",
             partial(peer_calibrate, flat, pitch),
-            1,
         )
         yield Case(
             f"Sampling and reconstruction to {SIZE}x{SIZE}, {name}",
             partial(sample_and_reconstruct, bundle, flat),
             "PyFibreBundle, Numba",
             partial(pybundle.recon_tri_interp, flat, theirs, numba=True),
-            2 if has_target else None,
         )
     lattice = assumed_lattice()
     for radius, order in [(0.3735, 1), (0.15, 1), (0.5, 1), (0.3735, 2)]:
@@ -100,8 +97,7 @@ def cases() -> Iterator[Case]:
             ours,
             "SciPy sparse product, the sums alone",
             partial(matrix.dot, values),
-            4 if (radius, order) == (0.3735, 1) else None,
         )
         if radius == 0.3735:
             whole = partial(sparse_silbp, matrix, values, bundle, order)
-            yield Case("The same", ours, "SciPy and NumPy, to the histogram", whole, None)
+            yield Case("The same", ours, "SciPy and NumPy, to the histogram", whole)

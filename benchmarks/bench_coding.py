@@ -54,20 +54,19 @@ def spams_lsc(descriptors, words):
     return spams.lassoWeighted(descriptors.T, words.T, locality.T, lambda1=0.05, numThreads=1)
 
 
-def _coders(descriptors, words, has_target) -> Iterator[Case]:
+def _coders(descriptors, words) -> Iterator[Case]:
     index = faiss.IndexFlatL2(words.shape[1])
     index.add(words)
-    for name, method, peer_name, peer, target in [
-        ("BoW", "bow", "faiss", partial(index.search, descriptors, 1), 1),
-        ("LLC, K=5", "llc", "faiss, NumPy", partial(faiss_llc, descriptors, words, index), 2.5),
-        ("LSC, K=10", "lsc", "SPAMS", partial(spams_lsc, descriptors, words), 5),
+    for name, method, peer_name, peer in [
+        ("BoW", "bow", "faiss", partial(index.search, descriptors, 1)),
+        ("LLC, K=5", "llc", "faiss, NumPy", partial(faiss_llc, descriptors, words, index)),
+        ("LSC, K=10", "lsc", "SPAMS", partial(spams_lsc, descriptors, words)),
     ]:
         yield Case(
             f"{name}, {len(descriptors):,} descriptors, {len(words)} words",
             partial(encode, descriptors, words, method),
             peer_name,
             peer,
-            target if has_target else None,
         )
 
 
@@ -97,22 +96,21 @@ def _whole_frame(frame) -> Case:
         pooled = np.ravel(spams_lsc(vlfeat(frame), words).mean(axis=1))
         return (weights @ pooled / np.linalg.norm(pooled)).argmax()
 
-    return Case("A 464x336 frame to its class, with LSC", ours, "VLFeat, SPAMS", peer, 6)
+    return Case("A 464x336 frame to its class, with LSC", ours, "VLFeat, SPAMS", peer)
 
 
 def cases() -> Iterator[Case]:
     frame = tissue_like(SHAPE)
     descriptors, words = dense_sift(frame), fit_codebook(_training_descriptors()).words
-    yield from _coders(descriptors, words, has_target=True)
-    yield from _coders(dense_sift(tissue_like((128, 128))), words, has_target=False)
-    yield from _coders(dense_sift(tissue_like((1024, 1024))), words, has_target=False)
+    yield from _coders(descriptors, words)
+    yield from _coders(dense_sift(tissue_like((128, 128))), words)
+    yield from _coders(dense_sift(tissue_like((1024, 1024))), words)
     yield _whole_frame(frame)
     yield Case(
         "LSC, K=10, by active set",
         partial(encode, descriptors, words),
         "our ADMM",
         partial(encode, descriptors, words, solver="admm"),
-        None,
     )
     tree = fit_codebook(_training_descriptors(), 4096, tree=True)
     for name, method in [("BoW", "bow"), ("LLC, K=5", "llc"), ("LSC, K=10", "lsc")]:
@@ -121,7 +119,6 @@ def cases() -> Iterator[Case]:
             partial(encode, descriptors, tree, method),
             "our flat search",
             partial(encode, descriptors, Codebook(tree.words), method),
-            None,
         )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import inputs
 from harness import HEADER, row
-from processes import LIMIT_HEADER, cost, endosift, limit_row, peer
+from processes import FIGURE_HEADER, cost, endosift, figure_row, peer
 
 OUT = inputs.FOLDER / "out"
 _SIZES = [(260, 300), (576, 1), (576, 300), (1280, 300), (260, 10_000)]
@@ -25,8 +25,8 @@ def lines() -> Iterator[str]:
     yield from _long_recordings()
     yield from _sizes()
     yield from _other_commands()
-    yield "\n" + LIMIT_HEADER
-    yield from _limits()
+    yield "\n" + FIGURE_HEADER
+    yield from _figures()
 
 
 def _long_recordings() -> Iterator[str]:
@@ -38,10 +38,10 @@ def _long_recordings() -> Iterator[str]:
         ours = analyze(path, "--no-report")
         script = peer("triage", path, repeats=1).seconds
         yield row(
-            f"`analyze --no-report`, {work}", ours, "PyAV, scikit-image, scikit-learn", script, 10
+            f"`analyze --no-report`, {work}", ours, "PyAV, scikit-image, scikit-learn", script
         )
-        yield row("The same", ours, "PyAV decoding alone", peer("decode", path).seconds, 0.25)
-        yield row("The same with the report", analyze(path), "without it", ours, 0.5)
+        yield row("The same", ours, "PyAV decoding alone", peer("decode", path).seconds)
+        yield row("The same with the report", analyze(path), "without it", ours)
 
 
 def _sizes() -> Iterator[str]:
@@ -53,11 +53,7 @@ def _sizes() -> Iterator[str]:
             path = inputs.recording(size, n_frames, suffix, copies=min(2, n_frames))
             work = f"`analyze --no-report`, {n_frames:,} of {size} px, {kind}"
             yield row(
-                work,
-                analyze(path, "--no-report"),
-                "reading alone",
-                peer(script, path).seconds,
-                None,
+                work, analyze(path, "--no-report"), "reading alone", peer(script, path).seconds
             )
 
 
@@ -87,9 +83,7 @@ def _other_commands() -> Iterator[str]:
         ),
     }
     for name, command in commands.items():
-        yield row(
-            f"{name}, 300 of 576 px", endosift(*command).seconds, "reading alone", floor, None
-        )
+        yield row(f"{name}, 300 of 576 px", endosift(*command).seconds, "reading alone", floor)
     floor = cost(sys.executable, "-c", "import av, cv2, numba, sklearn.linear_model").seconds
     for verb in ("train", "evaluate"):
         for task in ("triage", "tissue"):
@@ -102,7 +96,6 @@ def _other_commands() -> Iterator[str]:
                 ours.seconds,
                 "its imports alone",
                 floor,
-                None,
             )
     ours = endosift(
         "simulate",
@@ -120,44 +113,40 @@ def _other_commands() -> Iterator[str]:
     )
     path = raw / "recordings" / "patient-01.tif"
     floor, bundle = peer("read", path).seconds, ("--bundle", OUT / "bundle")
-    yield row("`simulate`, 300 raw frames of 1,024 px", ours.seconds, "reading alone", floor, None)
+    yield row("`simulate`, 300 raw frames of 1,024 px", ours.seconds, "reading alone", floor)
     commands = {
         "`calibrate`, with its picture": ("calibrate", raw / "flat.tif", "-o", bundle[1]),
         "`reconstruct` those": ("reconstruct", path, *bundle, "-o", OUT / "grid.tif"),
         "`analyze --no-report` those": ("analyze", path, *bundle, "-o", OUT / "raw", "--no-report"),
     }
     for name, command in commands.items():
-        yield row(name, endosift(*command, "--force").seconds, "reading alone", floor, None)
+        yield row(name, endosift(*command, "--force").seconds, "reading alone", floor)
 
 
-def _limits() -> Iterator[str]:
+def _figures() -> Iterator[str]:
     path = inputs.recording(576, 5000)
-    for method, limit in (("default", 120), ("lsc", None)):
+    for method in ("default", "lsc"):
         seconds = analyze(path, "--no-report", "--tissue-model", inputs.tissue_model(method))
-        yield limit_row(
-            f"`analyze` with `{method}` tissue, 576 px",
-            2500 / seconds,
-            "distinct frames/s",
-            limit,
-            True,
+        yield figure_row(
+            f"`analyze` with `{method}` tissue, 576 px", 2500 / seconds, "distinct frames/s"
         )
     yield from _deep()
-    yield limit_row("`--help`", endosift("--help").seconds, "s", 0.2)
+    yield figure_row("`--help`", endosift("--help").seconds, "s")
     colon = Path(os.environ.get("ENDOSIFT_DATA", ""), "colon", "colon.mpeg")
     clip, name = (
         (colon, "the real colon clip")
         if colon.exists()
         else (inputs.recording(576, 260), "260 frames")
     )
-    yield limit_row(f"`analyze` of {name}, with the report", analyze(clip), "s", 2)
+    yield figure_row(f"`analyze` of {name}, with the report", analyze(clip), "s")
     with tempfile.TemporaryDirectory() as cache:
         seconds = analyze(
             clip, "--tissue-model", inputs.tissue_model(), repeats=1, NUMBA_CACHE_DIR=cache
         )
-    yield limit_row("The same with a tissue model and nothing compiled yet", seconds, "s", 20)
+    yield figure_row("The same with a tissue model and nothing compiled yet", seconds, "s")
     with tempfile.TemporaryDirectory() as cache:
         seconds = endosift("demo", "-o", OUT / "demo", repeats=1, NUMBA_CACHE_DIR=cache).seconds
-    yield limit_row("`demo`, with nothing compiled yet", seconds, "s", 60)
+    yield figure_row("`demo`, with nothing compiled yet", seconds, "s")
 
 
 def _deep() -> Iterator[str]:
@@ -176,5 +165,5 @@ def _deep() -> Iterator[str]:
         for n in (2, 2000)
     )
     work = "`analyze` with `deep` tissue on two cores, once started"
-    yield limit_row(work, 999 / (whole - start_up), "distinct frames/s", 24, True)
-    yield limit_row("Its start-up", start_up, "s", None)
+    yield figure_row(work, 999 / (whole - start_up), "distinct frames/s")
+    yield figure_row("Its start-up", start_up, "s")

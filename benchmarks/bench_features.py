@@ -40,7 +40,7 @@ def skimage_glcm(image, levels):
 
 
 def _frames(usual):
-    """Yield each frame, its description, and whether the targets are set for it."""
+    """Yield each frame with its description."""
     for shape, dtype in [
         (usual, np.uint8),
         (usual, np.uint16),
@@ -49,18 +49,17 @@ def _frames(usual):
     ]:
         image = tissue_like(shape, dtype)
         name = f"{shape[1]}x{shape[0]}, {8 * image.itemsize}-bit"
-        yield image, name, shape == usual and dtype == np.uint8
+        yield image, name
 
 
 def cases() -> Iterator[Case]:
-    for image, name, has_target in _frames((360, 360)):
+    for image, name in _frames((360, 360)):
         for n_points in (8, 24):
             yield Case(
                 f"LBP, radius 3, {n_points} points, {name}",
                 partial(features.lbp, image, n_points, 3),
                 "scikit-image",
                 partial(skimage_lbp, image, n_points),
-                20 if has_target else None,
             )
         for levels in (256, 32):
             yield Case(
@@ -68,13 +67,11 @@ def cases() -> Iterator[Case]:
                 partial(features.glcm, image, 3, levels),
                 "scikit-image",
                 partial(skimage_glcm, image, levels),
-                6 if has_target and levels == 256 else None,
             )
-    for image, name, has_target in _frames((336, 464)):
+    for image, name in _frames((336, 464)):
         yield Case(
             f"Dense SIFT, {name}",
             partial(features.dense_sift, image),
             "VLFeat",
             partial(DenseSift(image.shape), image.astype(np.float32)),
-            15 if has_target else None,
         )

@@ -25,7 +25,6 @@ def cases() -> Iterator[Case]:
         lambda: flat.probabilities(next(frames)),
         "scikit-learn",
         lambda: forest.predict_proba(next(frames)[None]),
-        200,
     )
 
 

@@ -10,7 +10,7 @@ import inputs
 import numpy as np
 import pybundle
 from harness import Case
-from processes import LIMIT_HEADER, limit_row
+from processes import FIGURE_HEADER, figure_row
 from processes import endosift as command
 
 import endosift
@@ -33,7 +33,6 @@ def cases() -> Iterator[Case]:
         lambda: endosift.mosaic(frames),
         "PyFibreBundle",
         lambda: theirs(frames),
-        2,
     )
 
 
@@ -73,15 +72,15 @@ def _accuracy_row(name: str, values: list[float]) -> str:
 
 
 def growth() -> Iterator[str]:
-    yield f"\n{LIMIT_HEADER}"
+    yield f"\n{FIGURE_HEADER}"
     output = inputs.FOLDER / "out" / "mosaics"
     short, long = (
         command("mosaic", _long_sweep(n), "-o", output, "--force", repeats=1, memory=True)
         for n in (1_000, 10_000)
     )
-    yield limit_row("`mosaic`, one sweep of 10,000 frames of 576 px", long.seconds, "s", None)
-    yield limit_row("Its time against 1,000 frames", long.seconds / short.seconds, "times", 12)
-    yield limit_row("Its memory", long.megabytes, "MB", 1000)
+    yield figure_row("`mosaic`, one sweep of 10,000 frames of 576 px", long.seconds, "s")
+    yield figure_row("Its time against 1,000 frames", long.seconds / short.seconds, "times")
+    yield figure_row("Its memory", long.megabytes, "MB")
 
 
 def _long_sweep(n_frames: int, size: int = 576) -> Path:

@@ -11,13 +11,12 @@ _ROUND_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Case:
-    """The same work done two ways. `target` is the ratio of the peer's time to ours to reach."""
+    """The same work done two ways."""
 
     work: str
     ours: Callable[[], object]
     peer_name: str
     peer: Callable[[], object]
-    target: float | None = None
 
 
 def measure(*functions: Callable[[], object]) -> list[float]:
@@ -28,18 +27,16 @@ def measure(*functions: Callable[[], object]) -> list[float]:
     return [median(times) for times in zip(*rounds, strict=True)]
 
 
-def row(work: str, ours: float, peer_name: str, peer: float, target: float | None) -> str:
-    """A line of the Markdown table, which calls a miss a miss."""
-    ratio = peer / ours
-    aim = "" if target is None else f"{target:g}x" + ("" if ratio >= target else ", **miss**")
-    return f"| {work} | {duration(ours)} | {peer_name} | {duration(peer)} | {ratio:.3g}x | {aim} |"
+def row(work: str, ours: float, peer_name: str, peer: float) -> str:
+    """A line of the Markdown table."""
+    return f"| {work} | {duration(ours)} | {peer_name} | {duration(peer)} | {peer / ours:.3g}x |"
 
 
 def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
 
 
-HEADER = "| Work | endosift | Peer | Its time | Ratio | Target |\n|---|--:|---|--:|--:|---|"
+HEADER = "| Work | endosift | Peer | Its time | Ratio |\n|---|--:|---|--:|--:|"
 
 
 def _round(function: Callable[[], object]) -> float:

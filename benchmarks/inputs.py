@@ -7,10 +7,12 @@ from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from endosift.io.atomic import atomic_file
 from endosift.io.recording import Frame
+from endosift.io.tables import write_table
 from endosift.io.writers import write_frames
 from endosift.simulate.cohort import simulate_cohort
 from endosift.simulate.export import export_recording
@@ -20,6 +22,8 @@ from endosift.workflows.train import train
 
 FOLDER = Path(tempfile.gettempdir()) / "endosift-benchmarks"
 os.environ["ENDOSIFT_HOME"] = str(FOLDER / "home")
+# Repeated runs must do the work each time. The rows that time the cache turn it on.
+os.environ["ENDOSIFT_CACHE_MB"] = "0"
 FILM = Simulation(n_frames=300, noise_share=0.07, motion_share=0.04, seed=2027)
 
 
@@ -46,6 +50,23 @@ def recording(
                     partial, frames, replace(FILM, size=size, repeats=copies, fps=24 / copies)
                 )
     return path
+
+
+def stills() -> Path:
+    folder, film = FOLDER / "10000-stills", distinct_frames(260)
+    if not (folder / "im_9999.png").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        for number in range(10_000):
+            cv2.imwrite(str(folder / f"im_{number}.png"), film[number * 37 % len(film)])
+    return folder
+
+
+def long_labels() -> Path:
+    """Ten recordings of 3,000 distinct frames, in two classes."""
+    paths = [recording(576, 3000, copies=1, patient=patient) for patient in range(10)]
+    rows = [{"path": path, "label": "ab"[n % 2], "patient": n} for n, path in enumerate(paths)]
+    write_table(FOLDER / "long.csv", list(rows[0]), rows)
+    return FOLDER / "long.csv"
 
 
 def cohort() -> Path:

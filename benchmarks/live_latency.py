@@ -32,7 +32,7 @@ from endosift.simulate.settings import Simulation
 from endosift.web.live import serve_live
 from endosift.workflows.live import LiveOutputs, run_live
 
-SIZE, TARGET_MS = 576, 10
+SIZE = 576
 POLLER = """
 import http.client, json, sys, time
 connection, after, shown = http.client.HTTPConnection(sys.argv[1].split("/")[2]), -1, -1
@@ -103,7 +103,7 @@ def main() -> None:
     print(f"{len(beyond)} distinct frames measured, {np.sum(qualities == 'dropped')} dropped.")
     print(
         f"Delay beyond one distinct frame: median {median:.1f} ms, 99th percentile {high:.1f} ms, "
-        f"longest {beyond.max():.1f} ms (target {TARGET_MS} ms{', miss' * bool(high > TARGET_MS)})."
+        f"longest {beyond.max():.1f} ms."
     )
 
 

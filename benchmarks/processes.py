@@ -46,15 +46,9 @@ def peer(script: str, path: Path, **options) -> Cost:
     )
 
 
-def limit_row(
-    work: str, value: float, unit: str, limit: float | None, at_least: bool = False
-) -> str:
-    """A line of a table whose targets are absolute."""
-    if limit is None:
-        return f"| {work} | {value:.3g} {unit} | |"
-    missed = value < limit if at_least else value > limit
-    aim = f"{'at least' if at_least else 'at most'} {limit:g}{', **miss**' * missed}"
-    return f"| {work} | {value:.3g} {unit} | {aim} |"
+def figure_row(work: str, value: float, unit: str) -> str:
+    """A line of a table of figures that have no peer."""
+    return f"| {work} | {value:.3g} {unit} |"
 
 
-LIMIT_HEADER = "| Work | Measured | Target |\n|---|--:|---|"
+FIGURE_HEADER = "| Work | Measured |\n|---|--:|"

@@ -46,6 +46,18 @@ def test_vignetting_a_fixed_pattern_and_gains_leave_no_trace():
     assert np.nanstd(ratio) < 0.06
 
 
+def test_a_dead_patch_is_filled_in_and_a_tenfold_change_of_gain_is_undone():
+    truth, numbers = along(np.linspace(-90, 90, 40) + 0j, **FLAWLESS, grain=0.0), iter(range(40))
+
+    def spoil(pixels):
+        pixels = pixels * np.float32(0.1 if next(numbers) >= 20 else 1)
+        pixels[70:84, 60:85] *= 0.1
+        return pixels
+
+    ratio = np.log(against_scene(*blended(truth, spoil), truth))
+    assert np.nanpercentile(np.abs(ratio - np.nanmean(ratio)), 99.9) < 0.3
+
+
 def test_tissue_that_deforms_under_a_resting_probe_stays_as_sharp_as_a_frame():
     def energy(image):
         middle = cv2.getRectSubPix(

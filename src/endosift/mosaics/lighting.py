@@ -18,10 +18,11 @@ from endosift.mosaics.store import CELL, FrameStore, binned, blur, rescaled, smo
 
 _DARK = 0.02
 _RATIO_ERROR = 0.1
-_USUAL_GAIN = 0.4
+_USUAL_GAIN = 0.25
+_MOST_VIGNETTING = 0.45
 _PATTERN_PAIRS = 16
 _LEAST_SHIFT = 0.08
-_LEAST_RESPONSE = 0.3
+_DEAD = 0.5
 
 
 def even_out(store: FrameStore, links: Sequence[Link]) -> Array:
@@ -32,27 +33,46 @@ def even_out(store: FrameStore, links: Sequence[Link]) -> Array:
     terms = zip(shared.tolist(), _vignetting_terms(*store.axes()), strict=True)
     store.correct(np.exp(sum(factor * term for factor, term in terms)))
     gains = np.exp(-own[:, 0])
-    store.correct(_fixed_pattern(store, links, gains))
+    pattern = _fixed_pattern(store, links, gains)
+    if (dead := _dead(pattern, store)).any():
+        # Beside dead partners other pixels seemed too bright, so they are measured again.
+        store.correct(np.where(dead, np.nan, 1))
+        pattern = _fixed_pattern(store, links, gains)
+    store.correct(pattern)
     return np.asarray(gains)
 
 
 def _fit_gains(store: FrameStore, links: Sequence[Link]) -> tuple[Array, Array]:
     """The logarithm of each frame's brightness, and the terms of that of the vignetting."""
-    factor = store.binning * CELL // 2
+    pairs, points = (
+        np.array([link[:2] for link in links], np.intp).T,
+        np.array(linked_points(links)),
+    )
     small = np.array([binned(store.small(n), CELL // 2) for n in range(len(store))])
-    pairs = np.array([link[:2] for link in links], np.intp).T
-    points = np.array(linked_points(links))
+    whites = np.maximum(np.fmax.reduce(small, axis=(1, 2), initial=0), 1e-9)
+    factor, frames = store.binning * CELL // 2, np.broadcast_to(pairs[..., None], points.shape)
     pixels = rescaled(store.centre, 1 / factor) + points * (store.diameter / factor)
-    frames = np.broadcast_to(pairs[..., None], points.shape)
     seen = map_coordinates(small, [frames, pixels.imag, pixels.real], order=1, cval=np.nan)
-    seen = np.maximum(seen, 0) + _DARK / 4
-    # A ratio says little where either frame is nearly black or saturated.
-    trust = np.nan_to_num(seen.min(axis=0) / (seen.min(axis=0) + 2 * _DARK)) * (seen < 0.97).all(0)
+    ratios, trust = _ratios(seen, whites[frames])
     terms = np.subtract(*np.stack(_vignetting_terms(points.real, points.imag), axis=-1))
-    ratios, each = np.nan_to_num(np.log(seen[0] / seen[1])), trust[..., None]
+    each = trust[..., None]
     equations = Differences(pairs[0], pairs[1], each, each, terms * each, ratios * trust)
     weights = np.full(len(links), 1 / _RATIO_ERROR**2 / 3)
-    return solve(equations, weights, np.full((len(store), 1), _USUAL_GAIN**-2), 2.0, _RATIO_ERROR)
+    # Frames that came stretched are all equally bright, and stay near that over long distances,
+    # where small errors would otherwise add up and leave one end of the mosaic dark.
+    spread = _USUAL_GAIN + 12 * np.var(np.log(whites))
+    return solve(equations, weights, np.full((len(store), 1), spread**-2), 2.0, _RATIO_ERROR)
+
+
+def _ratios(seen: Array, whites: Array) -> tuple[Array, Array]:
+    """The log ratio of what two frames saw at each point of each link, and how far to trust it.
+
+    It says little where a frame is nearly black or saturated, or far from the link's other ratios.
+    """
+    seen = np.maximum(seen, 0) + _DARK / 4 * whites
+    ratios, level = np.nan_to_num(np.log(seen[0] / seen[1])), np.nan_to_num(seen / whites).min(0)
+    oddness = (ratios - np.median(ratios, axis=1, keepdims=True)) / _MOST_VIGNETTING
+    return ratios, level / (level + 2 * _DARK) * (seen < 0.97).all(axis=0) / (1 + oddness**4)
 
 
 def _vignetting_terms(x: Array, y: Array) -> list[Array]:
@@ -68,7 +88,10 @@ def _fixed_pattern(store: FrameStore, links: Sequence[Link], gains: Array) -> Ar
 
     It is measured twice, early and late in the recording, and kept as far as the two agree.
     """
-    apart = sorted(link for link in links if abs(link.overlap.map.shift) > _LEAST_SHIFT)
+    shifts = np.array([abs(link.overlap.map.shift) for link in links])
+    # A blemish wider than the shift between two frames hides itself, so long links are best.
+    least = max(_LEAST_SHIFT, np.quantile(shifts, 0.7))
+    apart = sorted(link for link, shift in zip(links, shifts, strict=True) if shift >= least)
     if len(apart) < _PATTERN_PAIRS // 2:
         return np.ones(store.mask.shape)
     chosen = np.unique(np.linspace(0, len(apart) - 1, _PATTERN_PAIRS).astype(int))
@@ -80,7 +103,14 @@ def _fixed_pattern(store: FrameStore, links: Sequence[Link], gains: Array) -> Ar
         bands = [_wide_blur(each, sigma) for each in (early, late)]
         early, late = early - bands[0], late - bands[1]
         excess += _agreed(bands[0], bands[1], max(3 * sigma, store.diameter / 50))
-    return np.asarray(((2 + excess) / (2 - excess)).clip(_LEAST_RESPONSE, 1 / _LEAST_RESPONSE))
+    return np.asarray((2 + excess.clip(-1, 1)) / (2 - excess.clip(-1, 1)))
+
+
+def _dead(pattern: Array, store: FrameStore) -> Array:
+    """Where dirt or broken fibres leave too little light to mend. Other frames fill in."""
+    side = 2 * round(store.diameter / 150) + 1
+    dead = cv2.dilate((pattern < _DEAD).astype(np.uint8), np.ones((side, side), np.uint8)) > 0
+    return np.asarray(dead & store.mask & (dead[store.mask].mean() < 0.25))
 
 
 def _excess(store: FrameStore, links: Sequence[Link], gains: Array) -> Array:

@@ -112,8 +112,12 @@ class FrameStore:
         del self._entries[frame:]
 
     def correct(self, response: Array) -> None:
-        """From now on, also divide frames by this share of the light that each pixel reports."""
+        """From now on, also divide frames by this share of the light that each pixel reports.
+
+        NaN takes a pixel out of the field.
+        """
         self._response = self._response * response.astype(np.float32)
+        self.mask = ~np.isnan(self._response)
         self._small_response = binned(self._response, self.binning)
 
     def detail(self, frame: int) -> Array:

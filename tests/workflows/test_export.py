@@ -23,7 +23,7 @@ def study(tmp_path_factory):
         (top / "archive" / name).mkdir(parents=True)
     for n in (1, 2):
         write_tiff(top / f"archive/p{n}/clip.tif", np.array(film(4 + n, (96, 96), seed=n)))
-    for name, picture in zip(STILLS, film(3, (96, 96)), strict=True):
+    for name, picture in zip(STILLS, film(3, (96, 96), grain=2), strict=True):
         Image.fromarray(picture).save(top / "archive/stills" / name)
     analyze = endosift.analyze_cohort
     options = {"triage_model": None, "report": False, "jobs": 1}

@@ -16,7 +16,7 @@ _REACH = 32
 _LEAST_OVERLAP = 0.3
 _SLACK = 2
 _N_STRIPS = 8
-_SAME_SCENE = 0.55
+SAME_SCENE = 0.55
 
 
 class Match(NamedTuple):
@@ -38,7 +38,7 @@ class Match(NamedTuple):
     @property
     def same_scene(self) -> bool:
         """Whether the two frames overlap, as neighbours in a recording do."""
-        return self.strength >= _SAME_SCENE
+        return self.strength >= SAME_SCENE
 
 
 class Neighbour(NamedTuple):

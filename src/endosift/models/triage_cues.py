@@ -123,17 +123,18 @@ class FirstCues:
 
     def _witnesses(self, view: View, *neighbours: Neighbour | None) -> list[Neighbour]:
         """The neighbours that say something about this frame, which noise does not."""
-        found = [each for each in neighbours if each and self._shows_tissue(each.view)]
+        found = [each for each in neighbours if each and self.shows_tissue(each.view)]
         # Where every neighbour is plainly the deformed one, the mismatch is theirs.
         limit = max(_PLAINLY_STREAKED, _most_streaked(view) + _PLAINLY_MORE)
         any_clean = any(_most_streaked(each.view) < limit for each in found)
         return found if any_clean and self._can_be_compared(view) else []
 
-    def _shows_tissue(self, view: View) -> bool:
+    def shows_tissue(self, view: View) -> bool:
+        """Whether a frame is clear enough that failing to match it means something."""
         return sum(view.derived(_first_signs).structure.tolist()) > _LEAST_STRUCTURE
 
     def _can_be_compared(self, view: View) -> bool:
-        return self._shows_tissue(view)
+        return self.shows_tissue(view)
 
 
 class SecondCues(FirstCues):
@@ -167,16 +168,16 @@ class SecondCues(FirstCues):
         # Streaks come again, since they count for less where a neighbour can vouch for the frame.
         return [*super()._witnessed_cues(view, witnesses), *self._own_cues(view)]
 
-    def _shows_tissue(self, view: View) -> bool:
+    def shows_tissue(self, view: View) -> bool:
         signs = view.derived(_second_signs)
-        if sum(signs.structure.tolist()) > _LEAST_STRUCTURE:
+        if (growth := sum(signs.structure.tolist())) > _LEAST_STRUCTURE:
             # Under heavy grain even clean frames match poorly.
-            return signs.above_grain > _MOSTLY_GRAIN
+            return signs.above_grain > _MOSTLY_GRAIN or growth > _AMPLE_STRUCTURE
         return signs.in_doubt and signs.above_grain > 0
 
     def _can_be_compared(self, view: View) -> bool:
         # Tissue that motion has squeezed is as fine as grain, but it runs one way.
-        return self._shows_tissue(view) or view.derived(_first_signs).fine.most > _ORIENTED
+        return self.shows_tissue(view) or view.derived(_first_signs).fine.most > _ORIENTED
 
 
 CUE_DESCRIBERS: dict[int, TriageDescriber] = {1: FirstCues(), 2: SecondCues()}

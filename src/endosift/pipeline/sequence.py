@@ -1,53 +1,78 @@
 """Checking that a folder's images are a film, before anything temporal is read into them."""
 
+from itertools import combinations
+
+import numpy as np
+
 from endosift.errors import InputError
-from endosift.geometry.matching import match_views
+from endosift.geometry.matching import SAME_SCENE, match_views
 from endosift.geometry.view import View, checked_frame
 from endosift.io.recording import Recording
 from endosift.models.triage import builtin_triage
+from endosift.models.triage_cues import SecondCues
 from endosift.pipeline.field import FieldStage
 
-_N_PAIRS = 24
-_N_ROUNDS = 4
+_N_RUNS = 4
+_RUN = 10
+_FEW_MISSES = 0.1
+_BY_CHANCE = 0.4
+_N_SHUFFLES = 2000
+_SIGNIFICANCE = 0.002
 
 
 def check_sequence(recording: Recording, field_stage: FieldStage) -> None:
-    """Raise if the images differ in size, or if neighbours seldom show the same scene.
+    """Raise if the images differ in size, or if they are in no order.
 
-    Pairs of neighbours are sampled in rounds, and a plain film needs only the first.
+    In a film nearly every frame shows the same scene as the next. Where that fails, the folder is
+    either a jerky film or stills of a few places, and only in a film do neighbours match better than
+    other pairs.
     """
-    n_pairs = len(recording.files) - 1
-    stride = 1 + n_pairs // _N_PAIRS
-    count = near = far = 0
-    for first in sorted({stride * n // _N_ROUNDS for n in range(_N_ROUNDS)}):
-        pairs = _lit_pairs(recording, field_stage, range(first, n_pairs, stride))
-        distant = [(pair[0], pairs[n - len(pairs) // 2][1]) for n, pair in enumerate(pairs)]
-        count, near, far = count + len(pairs), near + _n_matching(pairs), far + _n_matching(distant)
-        if near >= 0.75 * count:
-            return
-    # Shuffled frames of a probe that hardly moved match often, but no more as neighbours.
-    shuffled = count >= 8 and near < far + 0.2 * count
-    if shuffled or (count >= 2 and near < 0.35 * count):
+    views = _clear_views(recording, field_stage)
+    starts = [index for index in views if index + 1 in views]
+    n_matching = sum(match_views(views[index], views[index + 1]).same_scene for index in starts)
+    if len(starts) < 2 or n_matching >= (1 - _FEW_MISSES) * len(starts):
+        return
+    if not _in_order(views, starts):
         raise InputError(
-            f"only {near} of {count} sampled pairs of neighbouring images show the same scene. "
-            "If they are unrelated, set `stills`."
+            f"its images do not follow one another as a film's do: {n_matching} of {len(starts)} "
+            "sampled pairs of neighbours show the same scene. If they are unrelated, set `stills`."
         )
 
 
-def _lit_pairs(
-    recording: Recording, field_stage: FieldStage, starts: range
-) -> list[tuple[View, View]]:
-    """Each of these images with the next, unless either is noise."""
-    frames = [recording.frame(start + offset) for start in starts for offset in (0, 1)]
-    if len({frame.pixels.shape for frame in frames}) > 1:
+def _clear_views(recording: Recording, field_stage: FieldStage) -> dict[int, View]:
+    """A few runs of images, by index, less those too noisy or streaked to match any other."""
+    firsts = np.linspace(0, max(len(recording.files) - _RUN, 0), _N_RUNS).astype(int).tolist()
+    length = min(_RUN, len(recording.files))
+    indices = sorted({first + step for first in firsts for step in range(length)})
+    images = [checked_frame(recording.frame(index).pixels) for index in indices]
+    if len({image.shape for image in images}) > 1:
         raise InputError("its images differ in size. If they are unrelated, set `stills`.")
-    model, views = builtin_triage(), field_stage.views_of([checked_frame(f.pixels) for f in frames])
-    return [
-        (first, second)
-        for first, second in zip(views[::2], views[1::2], strict=True)
-        if first and second and all(model.judge(v).quality != "noise" for v in (first, second))
-    ]
+    model, cues = builtin_triage(), SecondCues()
+    return {
+        index: view
+        for index, view in zip(indices, field_stage.views_of(images), strict=True)
+        if view and cues.shows_tissue(view) and model.judge(view).quality == "informative"
+    }
 
 
-def _n_matching(pairs: list[tuple[View, View]]) -> int:
-    return sum(match_views(first, second).same_scene for first, second in pairs)
+def _in_order(views: dict[int, View], starts: list[int]) -> bool:
+    """Whether the pairs that begin at `starts` match better than those of a shuffled folder."""
+    indices = sorted({*starts, *(index + 1 for index in starts)})
+    strengths = np.zeros((len(indices),) * 2)
+    for i, j in combinations(range(len(indices)), 2):
+        strengths[i, j] = strengths[j, i] = match_views(
+            views[indices[i]], views[indices[j]]
+        ).strength
+    # A handful of images can prove nothing, but need not be refused if all speak for a film.
+    matched = strengths.max(axis=1) >= SAME_SCENE
+    beside = np.abs(np.take(indices, strengths.argmax(axis=1)) - indices) == 1
+    if matched.mean() >= 0.75 and beside[matched].all():
+        return True
+    orders = np.tile(np.arange(len(indices)), (_N_SHUFFLES + 1, 1))
+    orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
+    firsts, likeness = (
+        np.searchsorted(indices, starts),
+        np.arctanh(strengths.clip(_BY_CHANCE, 0.999)),
+    )
+    totals = likeness[orders[:, firsts], orders[:, firsts + 1]].sum(axis=1)
+    return bool(np.mean(totals[1:] >= totals[0] - 1e-9) <= _SIGNIFICANCE)

@@ -1,8 +1,9 @@
 """Channels, series, damage and odd names, through the commands and the Python interface."""
 
 import shutil
-import time
-from functools import cache
+import socket
+import subprocess
+import sys
 
 import click
 import numpy as np
@@ -135,14 +136,22 @@ def test_click_is_told_not_to_expand_arguments_on_windows(monkeypatch):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("fault", ["no worker", "stopped answering"])
-def test_a_cluster_that_cannot_work_is_reported(fault, monkeypatch):
-    from distributed import LocalCluster
+def test_a_cluster_that_cannot_work_is_reported(monkeypatch):
+    from distributed import Client
 
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    command = [sys.executable, "-m", "dask", "scheduler", "--host", "127.0.0.1", f"--port={port}"]
+    command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    scheduler = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    workers = tasks.Workers(scheduler=f"tcp://127.0.0.1:{port}")
     monkeypatch.setattr(tasks, "_CLUSTER_SECONDS", 1.5)
-    quiet = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
-    with LocalCluster(n_workers=0, processes=False, **quiet) as cluster:
-        address = cluster.scheduler_address
-        on_wait = cache(lambda: fault == "no worker" or cluster.sync(cluster.scheduler.close))
-        with pytest.raises(InputError, match=fault):
-            list(tasks.Workers(scheduler=address).run(time.sleep, [0], on_wait=on_wait))
+    try:
+        Client(workers.scheduler, timeout=120).close()
+        with pytest.raises(InputError, match="no worker"):
+            list(workers.run(abs, [0]))
+        with pytest.raises(InputError, match="stopped answering"):
+            list(workers.run(abs, [0], on_wait=scheduler.kill))
+    finally:
+        scheduler.kill()
+        scheduler.wait()

@@ -10,7 +10,7 @@ import numpy as np
 from endosift._types import Array
 from endosift.errors import InputError
 from endosift.io.conversion import Placement
-from endosift.io.files import read_head, silenced
+from endosift.io.files import silenced
 from endosift.io.hints import positive
 from endosift.io.limits import MAX_FRAME_PIXELS, check_frame_size
 from endosift.io.recording import Contents, Frame, Recording, timed_frame
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP", "JPEG2000")
 _PLAIN_MODES = {"L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F"}
-_PNG_DEPTH_OFFSET = 24
 _EXIF_ORIENTATION = 0x0112
 
 
@@ -49,6 +48,9 @@ class ImageRecording(Recording):
             pictures = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
             self.n_frames = pictures - self._skipped
             self._timed = False
+            self._is_plain_png = (
+                image.format == "PNG" and image.mode in _PLAIN_MODES and pictures == 1
+            )
             if self.count() > 1:
                 image.seek(self._skipped)
                 image.load()
@@ -67,6 +69,17 @@ class ImageRecording(Recording):
         self._set_spacing(positive(down), positive(across), in_um=False)
 
     def _read(self, start: int) -> Iterator[Frame]:
+        if not self._is_plain_png:
+            yield from self._through_pillow(start)
+        elif start == 0:
+            import imagecodecs
+
+            # It is quicker than Pillow, which would also cut 16-bit colour to 8 bits.
+            with silenced("imagecodecs"):
+                samples = imagecodecs.png_decode(self._file.read_bytes())
+            yield self._frame(0, samples)
+
+    def _through_pillow(self, start: int) -> Iterator[Frame]:
         milliseconds = 0.0
         with self._image() as image:
             for index in range(self.count()):
@@ -91,17 +104,7 @@ class ImageRecording(Recording):
     def _picture(self, image: "Image", index: int) -> Array:
         image.seek(index + self._skipped)
         check_frame_size(self.path, image.height, image.width)
-        if self._is_deep_colour_png(image):
-            import imagecodecs
-
-            return np.asarray(imagecodecs.png_decode(self._file.read_bytes()))
         if image.mode not in _PLAIN_MODES:
             image = image.convert("RGBA" if image.mode in ("P", "PA") else "RGB")
         # Pillow widens 16-bit PGM to 32 bits; none of these formats holds more than 16.
         return np.array(image, np.uint16 if image.mode == "I" else None)
-
-    def _is_deep_colour_png(self, image: "Image") -> bool:
-        """Pillow would cut such a picture to 8 bits."""
-        if image.format != "PNG" or image.mode not in ("LA", "RGB", "RGBA") or self.count() > 1:
-            return False
-        return read_head(self._file)[_PNG_DEPTH_OFFSET] == 16

@@ -97,12 +97,12 @@ class VideoRecording(Recording):
     def _read(self, start: int) -> Iterator[Frame]:
         needs_colour = self._hints.channel is not None or self._grey_scale.colour_map
         convert = colour_pixels if needs_colour else grey_pixels
-        progressive = Deinterlacer()
+        progressive = Deinterlacer(convert)
         for index, time, frame in self._decoder.pictures(max(0, start - 1)):
             if frame is None:
-                pixels, progressive = None, Deinterlacer()
+                pixels, progressive = None, Deinterlacer(convert)
             else:
-                pixels = progressive(convert(frame), frame.interlaced_frame)
+                pixels = progressive(frame)
             if index >= start:
                 untimed = self._is_untimed
                 yield self._frame(index, pixels) if untimed else timed_frame(index, time, pixels)

@@ -205,7 +205,8 @@ class VideoDecoder:
 def _checksum(frame: "VideoFrame") -> int:
     plane = frame.planes[0]
     rows = np.frombuffer(memoryview(plane), np.uint8).reshape(-1, abs(plane.line_size))
-    return zlib.crc32(rows[8::29, : plane.width].tobytes())
+    palette = bytes(frame.planes[1]) if frame.format.has_palette else b""
+    return zlib.crc32(rows[8::47, : plane.width].tobytes() + palette)
 
 
 def _packets(

@@ -1,6 +1,7 @@
 """Decoded video frames to full-range, progressive pixels."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,41 +61,52 @@ class Deinterlacer:
     """Pairs each field of an interlaced capture with the field that shows the same picture.
 
     A capture card samples a 12 fps picture 50 or 60 times a second, and so weaves two pictures
-    into one frame wherever the picture changes between its fields. Such a frame is mended with a
-    field of the frame before, which keeps the full resolution. Many captures are not marked as
+    into one frame wherever the picture changes between its fields. Such a frame is mended from
+    the frame before, which keeps the full resolution. Many captures are not marked as
     interlaced; they give themselves away by one field that changes while the other stands still.
     """
 
-    def __init__(self) -> None:
-        self._previous: Array | None = None
+    def __init__(self, convert: Callable[["VideoFrame"], Array]) -> None:
+        self._convert = convert
+        # Not its pixels, which are the caller's to change, and would have to be copied.
+        self._previous: VideoFrame | None = None
+        self._previous_rows: list[Array] = []
 
-    def __call__(self, pixels: Array, is_interlaced: bool) -> Array:
-        """Return the next frame as a progressive picture."""
-        previous, self._previous = self._previous, pixels.copy()
+    def __call__(self, frame: "VideoFrame") -> Array:
+        """Return the next frame's pixels as a progressive picture."""
+        pixels = self._convert(frame)
         if len(pixels) < 8:
             return pixels
-        if previous is not None and previous.shape == pixels.shape:
-            late_fields = (0, 1) if is_interlaced else _fields_that_changed_alone(pixels, previous)
-            mended = [_woven(pixels, previous, field) for field in late_fields]
-            if mended and _combing(best := min(mended, key=_combing)) < 0.95 * _combing(pixels):
-                pixels = best
-        if is_interlaced and _combing(pixels) > 1.2 * _combing(pixels[::2]):
+        previous, self._previous = self._previous, frame
+        earlier, self._previous_rows = self._previous_rows, [pixels[n::32].copy() for n in (0, 1)]
+        if previous and (previous.height, previous.width) == pixels.shape[:2]:
+            if frame.interlaced_frame:
+                pixels = _least_combed(pixels, _weaves(pixels, self._convert(previous)))
+            elif _one_field_changed(self._previous_rows, earlier):
+                pixels = _least_combed(pixels, [self._convert(previous)])
+        if frame.interlaced_frame and _combing(pixels) > 1.2 * _combing(pixels[::2]):
             # Every field shows another picture, so one field has to do.
             pixels[1:-1:2] = (pixels[:-2:2] + pixels[2::2].astype(np.float32)) / 2
         return pixels
 
 
-def _fields_that_changed_alone(pixels: Array, previous: Array) -> list[int]:
+def _one_field_changed(fields: list[Array], earlier: list[Array]) -> bool:
     import cv2
 
-    changes = [cv2.norm(pixels[field::16], previous[field::16], cv2.NORM_L1) for field in (0, 1)]
-    return [field for field in (0, 1) if changes[field] > 2 * changes[1 - field]]
+    less, more = sorted(cv2.norm(a, b, cv2.NORM_L1) for a, b in zip(fields, earlier, strict=True))
+    # A repeat differs a little, and unevenly, by its coding alone.
+    return more > 1.4 * less and more > 0.01 * cv2.norm(fields[0], cv2.NORM_L1)
 
 
-def _woven(pixels: Array, previous: Array, field: int) -> Array:
-    woven = pixels.copy()
-    woven[field::2] = previous[field::2]
-    return woven
+def _weaves(pixels: Array, previous: Array) -> list[Array]:
+    even, odd = pixels.copy(), pixels.copy()
+    even[::2], odd[1::2] = previous[::2], previous[1::2]
+    return [even, odd]
+
+
+def _least_combed(pixels: Array, candidates: list[Array]) -> Array:
+    best = min(candidates, key=_combing)
+    return best if _combing(best) < 0.95 * _combing(pixels) else pixels
 
 
 def _combing(pixels: Array) -> float:

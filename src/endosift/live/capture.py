@@ -43,7 +43,7 @@ class Capture(Source):
         choose(self.shown, "plane", 1, settings.plane)
         self._origin: float | None = None
         self._n_frames, self._is_untimed = 0, False
-        self._progressive, self._placement = Deinterlacer(), Placement()
+        self._progressive, self._placement = Deinterlacer(self._samples), Placement()
         self._grey_scale: GreyScale | None = None
 
     def arrivals(self, stop: Event) -> Iterator[Arrival]:
@@ -126,11 +126,13 @@ class Capture(Source):
             self._placement = Placement(self._placement.aspect, orientation_of(frame))
             if self._grey_scale.warning:
                 self.warnings.append(f"The stream: {self._grey_scale.warning}")
+        return self._placement(self._grey_scale(self._progressive(frame)))
+
+    def _samples(self, frame: "VideoFrame") -> Array:
         if self._channel is not None:
-            samples = colour_channel(self.shown, colour_pixels(frame), self._channel)
-        else:
-            samples = colour_pixels(frame) if self._grey_scale.colour_map else grey_pixels(frame)
-        return self._placement(self._grey_scale(self._progressive(samples, frame.interlaced_frame)))
+            return colour_channel(self.shown, colour_pixels(frame), self._channel)
+        is_mapped = self._grey_scale and self._grey_scale.colour_map
+        return colour_pixels(frame) if is_mapped else grey_pixels(frame)
 
 
 def _packets(container: "InputContainer", stop: Event) -> Iterator["Packet[VideoStream]"]:

@@ -21,7 +21,8 @@ test-all: test .venv-test-all/ready
 # The oldest version of each dependency that pyproject.toml allows. The test tools stay current.
 LOWEST_TESTS ?= tests/io tests/test_format_1.py
 test-lowest: .venv-lowest/ready
-	.venv-lowest/bin/pytest -q -n auto --dist loadfile -m "not extras" $(LOWEST_TESTS)
+	NUMBA_CACHE_DIR=.venv-lowest/numba \
+		.venv-lowest/bin/pytest -q -n auto --dist loadfile -m "not extras" $(LOWEST_TESTS)
 
 # Needs VLFeat (Debian's libvlfeat1) for the dense SIFT peer.
 bench: .venv-bench/ready

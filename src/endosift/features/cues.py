@@ -1,11 +1,14 @@
 """Single-frame signs of noise, none of which depends on a frame's size or depth."""
 
+import math
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from endosift._jit import fast_kernel
 from endosift._types import Array
 from endosift.geometry.thumbnail import Thumbnail, ThumbnailGrid
 from endosift.geometry.view import View
@@ -59,14 +62,20 @@ def structure(small: Thumbnail) -> Array:
     be smooth; the long one takes the larger direction, so that vertical streaks are not noise.
     """
     flat = small.image.ravel()
-    powers = [
-        cv2.norm(flat[offset:], flat[:-offset], cv2.NORM_L2SQR, pairs) / count + 1e-6
-        for offset, pairs, count in _pairs(small.grid)
-    ]
+    powers = [_mean_square_step(flat, *pairs) + 1e-6 for pairs in _pairs(small.grid)]
     down = [*powers[:-2], max(powers[-2:])]
     # A pattern that repeats, such as mains hum, is no structure: only lasting growth counts.
-    logs = np.log(np.minimum.accumulate(down[::-1])[::-1])
-    return np.asarray(logs[1:] - logs[:-1])
+    lasting = [min(down[step:]) for step in range(len(down))]
+    return np.array([math.log(far / near) for near, far in pairwise(lasting)])
+
+
+@fast_kernel
+def _mean_square_step(flat: Array, offset: int, pairs: Array, count: int) -> float:
+    total, further = np.float32(0), flat[offset:]
+    for i in range(len(pairs)):
+        step = further[i] - flat[i]
+        total += step * step * np.float32(pairs[i])
+    return float(total) / count
 
 
 def _scales_of(dtype: np.dtype) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from endosift._jit import fast_kernel, inlined
+from endosift._jit import fast_kernel, inlined, read_only
 from endosift._types import Array
 
 # Mantissas are taken from the root of a half to the root of two, where the series is short.
@@ -38,6 +38,26 @@ def resize(image: Array, factor: float) -> Array:
     rows, columns = map(_overlaps, image.shape, result.shape)
     _average(np.ascontiguousarray(image), *rows, *columns, result)
     return result
+
+
+def stretch(image: Array, gain: float, offset: float, byte_mask: Array) -> Array:
+    """`gain * image + offset`, rounded and clipped to uint8, and 0 where the mask of bytes is."""
+    result = np.empty(image.shape, np.uint8)
+    pixels, mask = read_only(image.ravel()), read_only(byte_mask.ravel())
+    if len(pixels) != len(mask):
+        raise ValueError(f"an image of shape {image.shape} has a mask of shape {byte_mask.shape}")
+    _stretch(pixels, np.float32(gain), np.float32(offset), mask, result.ravel())
+    return result
+
+
+@fast_kernel
+def _stretch(pixels: Array, gain: np.float32, offset: np.float32, mask: Array, out: Array) -> None:
+    black, white = np.float32(0), np.float32(255)
+    for i in range(len(out)):
+        value = np.float32(pixels[i]) * gain + offset
+        value = value if value > black else black
+        value = value if value < white else white
+        out[i] = np.uint8(np.int32(np.rint(value))) & mask[i]
 
 
 @lru_cache

@@ -1,13 +1,16 @@
 """A frame shrunk to a fixed size, on which registration and the built-in triage work."""
 
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
+from endosift._jit import fast_kernel
 from endosift._types import Array, Mask
 from endosift.geometry.field import Field
+from endosift.geometry.filters import convolve, halve, resize
 from endosift.geometry.view import View
 
 SIDE = 128
@@ -24,10 +27,38 @@ _TAPS = {
     sigma: cv2.getGaussianKernel(2 * round(2 * sigma) + 1, sigma, cv2.CV_32F)
     for sigma in (*_FINE_SIGMAS, _BACKGROUND_SIGMA, _CONTRAST_SIGMA)
 }
+# As `convolve` takes them: the middle and three more.
+_FINE_TAPS = [
+    tuple(np.pad(_TAPS[sigma][round(2 * sigma) :, 0], (0, 3))[:4]) for sigma in _FINE_SIGMAS
+]
+
+
+class Thumbnail(NamedTuple):
+    """A frame at the size at which it is matched and triaged. All are float32.
+
+    Attributes
+    ----------
+    image
+        Stretched from 0 to 1, and 0 outside the grid's mask.
+    fine
+        A band of its root, which is valid from 4 pixels inside the rim.
+    coarse
+        A band of its root at half size, with the contrast evened out, so that one bright vessel
+        does not outweigh all else. It has a mean square of 1 inside the mask, unless the frame is
+        flat, and is 0 outside.
+    halved_root
+        The root at half size, which darkens towards the rim.
+    """
+
+    image: Array
+    fine: Array
+    coarse: Array
+    halved_root: Array
+    grid: "ThumbnailGrid"
 
 
 class ThumbnailGrid:
-    """What thumbnails of one field share.
+    """What the thumbnails of one field share.
 
     Attributes
     ----------
@@ -36,55 +67,39 @@ class ThumbnailGrid:
     grain
         The core pitch in thumbnail pixels, and at least 1.
     coarse_mask
-        Of the detail, which is half the size, as float32.
+        Of the coarse band, as float32.
     """
 
-    def __init__(self, mask: Mask, pitch: float) -> None:
-        self.mask, self.area = mask, max(int(np.count_nonzero(mask)), 1)
-        self.grain = min(max(pitch, 1.0), _COARSEST_GRAIN)
+    def __init__(self, mask: Mask, grain: float) -> None:
+        self.mask, self.grain = mask, grain
+        self.area = max(int(np.count_nonzero(mask)), 1)
         self._weights = mask.astype(np.float32)
         coverage = cv2.pyrDown(self._weights)
         self.coarse_mask = (coverage > 0.6).astype(np.float32)
         self._per_coverage = self._inverse(coverage)
-        self._per_weight = {
-            sigma: self._inverse(_blur(self.coarse_mask, sigma))
-            for sigma in (_BACKGROUND_SIGMA, _CONTRAST_SIGMA)
-        }
-        self._area = max(float(self.coarse_mask.sum()), 1.0)
+        self._per_background = self._inverse(_blur(self.coarse_mask, _BACKGROUND_SIGMA))
+        self._per_contrast = self._inverse(_blur(self.coarse_mask, _CONTRAST_SIGMA))
+        self._coarse_area = max(float(self.coarse_mask.sum()), 1.0)
 
-    def details(self, image: Array) -> tuple[Array, Array, Array]:
-        """Two bands of the root of a thumbnail: the fine detail, and the coarse at half size.
+    def thumbnail(self, image: Array) -> Thumbnail:
+        """Make a thumbnail of a float32 image from 0 to 255, which is overwritten."""
+        root, fine, wider = np.empty_like(image), np.empty_like(image), np.empty_like(image)
+        _take_root(image.ravel(), self._weights.ravel(), root.ravel())
+        convolve(root, _FINE_TAPS[0], fine)
+        convolve(root, _FINE_TAPS[1], wider)
+        fine -= wider
+        halved = np.empty_like(self.coarse_mask)
+        halve(root, halved)
+        return Thumbnail(image, fine, self._even_band(halved * self._per_coverage), halved, self)
 
-        The fine detail is valid from 4 pixels inside the rim. The coarse has its contrast evened
-        out, so that one bright vessel does not outweigh all else. It has a mean square of 1 inside
-        the mask, unless the thumbnail is flat, and is 0 outside. Last comes the halved root itself.
-        """
-        root = cv2.sqrt(image + BLACK) * self._weights
-        fine = _blur(root, _FINE_SIGMAS[0]) - _blur(root, _FINE_SIGMAS[1])
-        halved = cv2.pyrDown(root)
-        coarse = halved * self._per_coverage
-        band: Array = coarse - self._local_mean(coarse, _BACKGROUND_SIGMA)
-        power = band * band
-        floor = _FAINT * float(power.sum()) / self._area + 1e-7
-        band /= cv2.sqrt(self._local_mean(power, _CONTRAST_SIGMA) + floor)
-        band *= 1 / max(cv2.norm(band) / self._area**0.5, 0.1)
-        return fine, band, halved
-
-    def _local_mean(self, image: Array, sigma: float) -> Array:
-        return np.asarray(_blur(image, sigma) * self._per_weight[sigma])
+    def _even_band(self, band: Array) -> Array:
+        band -= _blur(band, _BACKGROUND_SIGMA) * self._per_background
+        contrast = _blur(band * band, _CONTRAST_SIGMA)
+        _even_out(band.ravel(), contrast.ravel(), self._per_contrast.ravel(), self._coarse_area)
+        return band
 
     def _inverse(self, weights: Array) -> Array:
         return np.asarray(self.coarse_mask / np.maximum(weights, 1e-3))
-
-
-class Thumbnail(NamedTuple):
-    """A stretched frame as float32 from 0 to 1, 0 outside the mask, and its two bands of detail."""
-
-    image: Array
-    fine: Array
-    coarse: Array
-    halved_root: Array
-    grid: ThumbnailGrid
 
 
 _grids: WeakKeyDictionary[Field, ThumbnailGrid] = WeakKeyDictionary()
@@ -98,11 +113,39 @@ def thumbnail(view: View) -> Thumbnail:
 def _shrink(view: View) -> Thumbnail:
     field = view.field
     factor = SIDE / field.diameter
-    image, mask = view.scaled(factor)
-    if field not in _grids:
-        _grids[field] = ThumbnailGrid(mask, field.pitch * factor)
-    return Thumbnail(image, *_grids[field].details(image), _grids[field])
+    if (grid := _grids.get(field)) is None:
+        mask, grain = field.mask_at(factor), min(max(field.pitch * factor, 1.0), _COARSEST_GRAIN)
+        grid = _grids[field] = _shared_grid(mask.tobytes(), len(mask), grain)
+    return grid.thumbnail(resize(view.stretched, factor))
+
+
+@lru_cache(maxsize=32)
+def _shared_grid(mask: bytes, height: int, grain: float) -> ThumbnailGrid:
+    """Each still has a field of its own, but those of one probe mostly shrink to the same mask."""
+    return ThumbnailGrid(np.frombuffer(mask, bool).reshape(height, -1).copy(), grain)
 
 
 def _blur(image: Array, sigma: float) -> Array:
     return cv2.sepFilter2D(image, -1, _TAPS[sigma], _TAPS[sigma], borderType=cv2.BORDER_CONSTANT)
+
+
+@fast_kernel
+def _take_root(image: Array, weights: Array, root: Array) -> None:
+    """Mask the image and scale it to 1, in place, and write its root."""
+    for i in range(len(image)):
+        image[i] *= weights[i] * np.float32(1 / 255)
+    for i in range(len(image)):
+        root[i] = np.sqrt(image[i] + np.float32(BLACK)) * weights[i]
+
+
+@fast_kernel
+def _even_out(band: Array, contrast: Array, per_weight: Array, area: float) -> None:
+    """Divide a band by its local deviation, but not by a very faint one, and then by its own."""
+    before = after = np.float32(0)
+    for i in range(len(band)):
+        before += band[i] * band[i]
+    floor = np.float32(_FAINT * before / area + 1e-7)
+    for i in range(len(band)):
+        band[i] /= np.sqrt(contrast[i] * per_weight[i] + floor)
+        after += band[i] * band[i]
+    band *= np.float32(1 / max(np.sqrt(after / area), 0.1))

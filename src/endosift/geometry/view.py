@@ -13,7 +13,7 @@ import numpy as np
 from endosift._types import Array, Mask
 from endosift.errors import InputError
 from endosift.geometry.field import Field
-from endosift.geometry.filters import resize
+from endosift.geometry.filters import resize, stretch
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -23,6 +23,7 @@ _Derived = TypeVar("_Derived")
 
 _NATIVE_TYPES = (np.uint8, np.uint16, np.int16, np.float32)
 _GRID_PITCH = 3.0
+_BYTES = np.arange(256, dtype=np.float32)
 _bundle_fields: WeakKeyDictionary[Bundle, Field] = WeakKeyDictionary()
 
 
@@ -85,9 +86,11 @@ class View:
     def levels(self) -> Array:
         """`sample`, sorted."""
         values = self._unconverted_sample
-        # For bytes, "stable" is a radix sort, which is several times faster.
-        ordered = np.sort(values, kind="stable" if values.itemsize == 1 else None)
-        return ordered.astype(np.float32, copy=False)
+        if values.dtype != np.uint8:
+            return np.sort(values).astype(np.float32, copy=False)
+        # Counting bytes is several times faster than sorting them.
+        counts = cv2.calcHist([values], [0], None, [256], [0, 256]).ravel()
+        return _BYTES.repeat(counts.astype(np.intp))
 
     @cached_property
     def limits(self) -> Limits:
@@ -100,8 +103,7 @@ class View:
         """The frame as uint8 with `limits` at 0 and 255, and 0 outside the mask."""
         low, high = self.limits
         gain = 255 / (high - low) if high > low else 0.0
-        image = cv2.addWeighted(self.pixels, gain, self.pixels, 0, -low * gain, dtype=cv2.CV_8U)
-        return cv2.bitwise_and(image, self.field.byte_mask, dst=image)
+        return stretch(self.pixels, gain, -low * gain, self.field.byte_mask)
 
     def scaled(self, factor: float) -> tuple[Array, Mask]:
         """`stretched`, resized by `factor`, as float32 from 0 to 1, and the mask that fits it."""

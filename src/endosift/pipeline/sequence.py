@@ -24,8 +24,8 @@ def check_sequence(recording: Recording, field_stage: FieldStage) -> None:
     """Raise if the images differ in size, or if they are in no order.
 
     In a film nearly every frame shows the same scene as the next. Where that fails, the folder is
-    either a jerky film or stills of a few places, and only in a film do neighbours match better than
-    other pairs.
+    either a jerky film or stills of a few places, and only in a film do neighbours match better
+    than other pairs.
     """
     views = _clear_views(recording, field_stage)
     starts = [index for index in views if index + 1 in views]

@@ -1,6 +1,6 @@
 """Time endosift beside its peers on one thread, and print Markdown tables.
 
-python benchmarks/run.py [features coding bundle models commands scale archive mosaics]
+python benchmarks/run.py [features coding bundle models commands scale archive mosaics app versions]
 """
 
 import os
@@ -14,7 +14,17 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "
 import cv2  # noqa: E402
 from harness import HEADER, measure, row  # noqa: E402
 
-GROUPS = ("features", "coding", "bundle", "models", "commands", "scale", "archive", "mosaics")
+GROUPS = (
+    "features",
+    "coding",
+    "bundle",
+    "models",
+    "commands",
+    "scale",
+    "archive",
+    "mosaics",
+    "app",
+)
 
 
 def main() -> None:

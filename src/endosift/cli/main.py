@@ -8,6 +8,7 @@ import click
 
 from endosift._version import __version__
 from endosift.cli import bundles, evaluate, recordings, simulation, train
+from endosift.cli.app import app
 from endosift.cli.live import live
 from endosift.cli.mosaic import mosaic
 from endosift.cli.progress import printable, show_log, with_flags
@@ -47,6 +48,7 @@ def main() -> None:
 
 
 for _command in (
+    app,
     *(simulation.demo, recordings.info, recordings.analyze, mosaic, recordings.export, live),
     *(train.train, evaluate.evaluate, bundles.calibrate, bundles.reconstruct),
     *(recordings.features, simulation.simulate),

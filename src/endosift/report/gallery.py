@@ -31,7 +31,7 @@ def exhibit(result: FrameResult, view: View, evidence: Evidence | None) -> Exhib
     if evidence is None:
         return Exhibit(result, picture)
     similar = tuple((e.label, e.similarity, jpeg(shrink(e.picture, 200))) for e in evidence.similar)
-    overlay = scaled_like(view, _tinted(view, evidence.map))
+    overlay = evidence_picture(view, evidence.map, 400)
     return Exhibit(result, picture, evidence.tissue, jpeg(overlay, 80), similar)
 
 
@@ -42,12 +42,14 @@ def mask_picture(field: Field, view: View | None) -> bytes:
     return jpeg(shrink(frame, 600), 85)
 
 
-def _tinted(view: View, support: Array) -> Array:
-    grey = shrink(view.stretched, 400)
-    inside = shrink(view.mask.astype(np.float32), 400)
+def evidence_picture(view: View, support: Array, side: int) -> Array:
+    """Draw a frame no larger than `side`, tinted by its regions' `support` for a class."""
+    grey = shrink(view.stretched, side)
+    inside = shrink(view.mask.astype(np.float32), side)
     smooth = cv2.resize(support.astype(np.float32), grey.shape[::-1], interpolation=cv2.INTER_CUBIC)
     weight = (np.clip(np.abs(smooth), 0, 1) * inside)[..., None]
     colour = np.where(smooth[..., None] > 0, bgr(SUPPORT_COLOUR), bgr(AGAINST_COLOUR))
     # The colour is scaled by the picture, so that the texture stays visible through it.
     tinted = colour * (0.25 + 0.75 * np.sqrt(grey[..., None] / 255))
-    return np.asarray(grey[..., None] * (1 - weight) + tinted * weight, np.uint8)
+    blended = np.asarray(grey[..., None] * (1 - weight) + tinted * weight, np.uint8)
+    return scaled_like(view, blended)

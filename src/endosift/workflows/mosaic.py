@@ -144,18 +144,28 @@ def write_mosaics(
     One recording's failure does not stop the others.
     """
     for path, name in zip(paths, unique_names(paths), strict=True):
-        folder = output / name
-        try:
-            refuse_input(folder, map(on_disk, paths))
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", UserWarning)
-                n_mosaics = _write(
-                    _at_least_one(path, _blended(path, analysis, progress)), folder, force
-                )
-        except InputError as error:
-            yield Written(folder, error=str(error))
-        else:
-            yield Written(folder, n_mosaics, [str(warning.message) for warning in caught])
+        yield write_recording_mosaics(path, output / name, analysis, progress, paths, force=force)
+
+
+def write_recording_mosaics(
+    path: Path,
+    folder: Path,
+    analysis: Analysis,
+    progress: Progress,
+    inputs: Iterable[Path] = (),
+    *,
+    force: bool = False,
+) -> Written:
+    """Write one recording's mosaics into a folder, which must hold none of the `inputs`."""
+    try:
+        refuse_input(folder, map(on_disk, inputs))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            mosaics = _at_least_one(path, _blended(path, analysis, progress))
+            n_mosaics = _write(mosaics, folder, force)
+    except InputError as error:
+        return Written(folder, error=str(error))
+    return Written(folder, n_mosaics, [str(warning.message) for warning in caught])
 
 
 def _blended(source: RecordingLike, analysis: Analysis, progress: Progress) -> Iterator[Mosaic]:

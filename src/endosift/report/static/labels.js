@@ -68,7 +68,7 @@ class Labels extends Observable {
     return known ?? (name && this.store.addClass(this.store.typed.find(same) ?? name));
   }
 
-  removable(name) { return !this.given.includes(name) && !this.counts.has(name); }
+  removable(name) { return ![...this.given, ...this.counts.keys(), ...(this.store.used ?? [])].includes(name); }
 
   // Returns the first and last index that the step touched, or null if there was no step.
   #move(from, to, side) {

@@ -106,7 +106,7 @@ def _training() -> Iterator[str]:
 def _many_recordings() -> Iterator[str]:
     folder = inputs.FOLDER / "study-of-1000-recordings"
     if not folder.exists():
-        folder.mkdir()
+        folder.mkdir(parents=True)
         film = np.array(list(islice(inputs.distinct_frames(128), 100)))
         for number in range(1000):
             frames = np.roll(film, number, axis=0)[:20]

@@ -15,15 +15,8 @@ import cv2  # noqa: E402
 from harness import HEADER, measure, row  # noqa: E402
 
 GROUPS = (
-    "features",
-    "coding",
-    "bundle",
-    "models",
-    "commands",
-    "scale",
-    "archive",
-    "mosaics",
-    "app",
+    *("features", "coding", "bundle", "models", "commands"),
+    *("scale", "archive", "mosaics", "app", "versions"),
 )
 
 

@@ -1,17 +1,19 @@
 """The measurements behind docs/evaluation.md.
 
-    python benchmarks/evaluation_checks.py [intervals] [signatures]
+    python benchmarks/evaluation_checks.py [intervals] [signatures] [speed]
 
-`intervals` is simulated. `signatures` needs ENDOSIFT_DATA.
+`intervals` is simulated. The others need ENDOSIFT_DATA.
 """
 
 import csv
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import cv2
 import numpy as np
+import processes
 
 import endosift
 from endosift.training.metrics import Outcomes, balanced_accuracy, paired_difference
@@ -114,7 +116,18 @@ def signatures():
         print("| " + " | ".join(cells) + " |")
 
 
+def speed():
+    """The first training run, and then an evaluation whose features come from the cache."""
+    labels = Path(os.environ["ENDOSIFT_DATA"], "oesophagus", "labels.csv")
+    heading("Command", "Seconds")
+    with tempfile.TemporaryDirectory() as folder:
+        for verb, repeats in (("train", 1), ("evaluate", 3)):
+            command = (verb, "tissue", labels, "-o", Path(folder, verb), "--force")
+            cost = processes.endosift(*command, repeats=repeats, ENDOSIFT_HOME=folder)
+            print(f"| `{verb} tissue` | {cost.seconds:.1f} |")
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (intervals, signatures)}
+    checks = {check.__name__: check for check in (intervals, signatures, speed)}
     for name in sys.argv[1:] or checks:
         checks[name]()

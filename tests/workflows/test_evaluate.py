@@ -61,6 +61,10 @@ def test_two_triage_recipes_of_one_method_stay_apart(cohort):
     assert list(evaluation.metrics) == ["glcm", "glcm-2"]
     assert unsigned["stages"]["noise"] == signed["stages"]["noise"]
     assert unsigned["stages"]["motion"] != signed["stages"]["motion"]
+    rows = pd.DataFrame(evaluation.predictions).query("method == 'glcm'")
+    right = (rows["label"] == rows["predicted"]).groupby(rows["patient"]).mean()
+    by_patient = {name: own["accuracy"] for name, own in unsigned["by_patient"].items()}
+    assert by_patient == pytest.approx(right.to_dict(), abs=1e-4)
 
 
 @pytest.mark.parametrize(

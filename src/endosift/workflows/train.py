@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
-from endosift.errors import InputError
+from endosift.errors import InputError, naming
 from endosift.io.atomic import check_file, refuse_input
 from endosift.io.label_row import UNSURE
 from endosift.io.labels import LabelRow, LabelRows, LabelTables, read_labels, table_paths
@@ -31,8 +31,10 @@ from endosift.training.tissue.review import (
     FOUND_COLUMNS,
     found_ranges,
     frame_rows,
+    site_rows,
     training_warnings,
 )
+from endosift.workflows.corrections import located
 
 if TYPE_CHECKING:
     from endosift.geometry.bundle import Bundle
@@ -85,7 +87,7 @@ class Labels:
             read_labels, self.tables, patient_from=self.patient_from, opener=self.read_options.open
         )
         found = read(classes=classes)
-        rows = quality_rows(found) if task == "triage" else tissue_rows(found)
+        rows = quality_rows(found) if task == "triage" else tissue_rows(self._joined(found))
         if not rows:
             name, *_ = *table_paths(self.tables), "The label table"
             raise InputError(f"{name}: has no rows with {task} labels.")
@@ -94,6 +96,23 @@ class Labels:
             paths, every = {row.path for row in rows}, read(keep_unsure=True, check_files=False)
             rows += [row for row in every if row.label == UNSURE and row.path in paths]
         return LabelRows(rows, found.warnings)
+
+    def _joined(self, rows: Sequence[LabelRow]) -> list[LabelRow]:
+        """The rows, with those for single images of a labelled folder as frames of that folder."""
+        whole = {row.path: row for row in rows if row.covers_recording}
+        images = defaultdict(list)
+        for row in rows:
+            images[row.path.parent if row.path.parent in whole else None].append(row)
+        joined = images.pop(None, [])
+        for folder, own in images.items():
+            assert folder is not None
+            with naming(folder), self.read_options.open(folder) as recording:
+                names = {file.name for file in recording.files}
+                framed = located([row for row in own if row.path.name in names], recording)
+            patient = whole[folder].patient
+            joined += (replace(row, path=folder, patient=row.patient or patient) for row in framed)
+            joined += (row for row in own if row.path.name not in names)
+        return joined
 
     def dataset(self, rows: Sequence[LabelRow]) -> Dataset:
         return Dataset.of(rows, self.read_options, self.workers, self.progress)
@@ -112,6 +131,8 @@ class Training:
         For tissue, each labelled frame's ``path``, ``frame``, ``patient`` and ``label``; whether
         that label ``covers_site``; the class that it was ``learned_as``, if any; and the class
         ``predicted`` while its patient was held out, if they could be, with its ``confidence``.
+    sites : list of dict
+        Each held-out site's ``path``, ``patient``, ``label``, ``predicted`` and ``confidence``.
     found : list of dict
         As rows of a label table, the ranges that were taken to show their site's disease.
     """
@@ -120,6 +141,7 @@ class Training:
     rows_by_label: dict[str, int]
     warnings: list[str]
     frames: Sequence[dict[str, Any]] = ()
+    sites: Sequence[dict[str, Any]] = ()
     found: Sequence[dict[str, Any]] = ()
 
 
@@ -302,6 +324,7 @@ def _train_tissue(dataset: Dataset, recipe: TissueRecipe) -> Training:
         _rows_by_label(dataset),
         training_warnings(dataset, frames, fit),
         frame_rows(dataset, frames, fit),
+        site_rows(dataset, frames, fit),
         found_ranges(dataset, frames, fit),
     )
 

@@ -13,7 +13,6 @@ from endosift.models.novelty import Novelty
 from endosift.models.tissue import TissueModel
 from endosift.models.tissue_encoders import Encoder, ImageEncoder
 from endosift.models.tissue_recipes import TissueRecipe
-from endosift.models.validation import Validation
 from endosift.models.verdicts import SiteRule
 from endosift.pipeline.tasks import Progress, silent
 from endosift.training.classifiers import InnerFold, class_balanced, fit_calibrated, inner_folds
@@ -23,14 +22,13 @@ from endosift.training.tissue.discriminant import fit_balanced
 from endosift.training.tissue.foci import FocusFinder
 from endosift.training.tissue.frames import TissueFrames, encode_frames, fit_encoders
 from endosift.training.tissue.sites import (
-    HeldOutSite,
     TrainingSet,
     fit_site_rule,
     held_out_sites,
-    site_odds,
     weights_of,
 )
 from endosift.training.tissue.trust import fit_novelty, least_confidence
+from endosift.training.tissue.validation import JudgedSite, judge_sites, validate
 
 _STEP = "Fitting the classifier"
 
@@ -44,11 +42,13 @@ class TissueFit(NamedTuple):
         The class as which the frame was learned, or -1 if it was left out.
     held_out : (n_frames, n_classes) array
         Its probabilities while its patient was held out; NaN where there are none.
+    sites : list of JudgedSite
     """
 
     model: TissueModel
     labels: Array
     held_out: Array
+    sites: list[JudgedSite]
 
 
 class _FrameFit(NamedTuple):
@@ -107,7 +107,7 @@ def fit_training_set(
     progress(_STEP, 2, 3)
     background = _background(encoder.recipe, classes)
     sites = held_out_sites(frames, fit.labels, fit.held_out, background)
-    rule = fit_site_rule(sites, background)
+    rule, judged = fit_site_rule(sites, background), judge_sites(sites, fit.folds, background)
     model = TissueModel(
         encoder,
         classes,
@@ -115,10 +115,10 @@ def fit_training_set(
         _novelty(encoder, frames, fit),
         _frame_limit(frames, fit, rule),
         site_rule=rule,
-        validation=_validation(frames, fit, sites, background),
+        validation=validate(frames, fit.held_out, judged),
     )
     progress(_STEP, 3, 3)
-    return TissueFit(model, fit.labels, fit.held_out)
+    return TissueFit(model, fit.labels, fit.held_out, judged)
 
 
 def _fit(encoder: Encoder, frames: TissueFrames, train: Mask, progress: Progress) -> TissueFit:
@@ -126,7 +126,9 @@ def _fit(encoder: Encoder, frames: TissueFrames, train: Mask, progress: Progress
     fit = fit_training_set(encoder, classes, training_set, progress)
     labels, held_out = np.full(len(used), -1), np.full((len(used), len(classes)), np.nan)
     labels[used], held_out[used] = fit.labels, fit.held_out
-    return TissueFit(replace(fit.model, least_entropy=least_entropy), labels, held_out)
+    rows = np.flatnonzero(used)
+    sites = [site._replace(first_frame=int(rows[site.first_frame])) for site in fit.sites]
+    return TissueFit(replace(fit.model, least_entropy=least_entropy), labels, held_out, sites)
 
 
 def _training_set(
@@ -211,38 +213,3 @@ def _frame_limit(frames: TrainingSet, fit: _FrameFit, rule: SiteRule) -> float:
         return 1.0
     weights = class_balanced(fit.labels[known], frames.areas[known])
     return least_confidence(fit.held_out[known], fit.labels[known], weights)
-
-
-def _validation(
-    frames: TrainingSet, fit: _FrameFit, sites: Sequence[HeldOutSite], background: int | None
-) -> Validation | None:
-    tested, n_classes = ~np.isnan(fit.held_out[:, 0]), fit.held_out.shape[1]
-    known = tested & ~frames.somewhere
-    verdicts = fit.held_out[known].argmax(axis=1)
-    by_frame = _balanced(frames.labels[known], verdicts, frames.areas[known], n_classes)
-    truths, verdicts = _site_verdicts(sites, fit.folds, background)
-    by_site = _balanced(truths, verdicts, np.ones(len(truths)), n_classes)
-    if by_frame is None and by_site is None:
-        return None
-    n_patients = len(np.unique(frames.patients[tested]))
-    return Validation(1 / n_classes, n_patients, by_frame, int(known.sum()), by_site, len(truths))
-
-
-def _site_verdicts(
-    sites: Sequence[HeldOutSite], folds: Sequence[InnerFold], background: int | None
-) -> tuple[Array, Array]:
-    """The truths of whole sites, and their verdicts by a rule that the other folds taught."""
-    truths, verdicts = [], []
-    for fold in folds:
-        tested = [site for site in sites if fold.held_out[site.first_frame] and site.is_whole]
-        others = [site for site in sites if not fold.held_out[site.first_frame]]
-        if tested:
-            truths += [site.truth for site in tested]
-            verdicts += list(site_odds(fit_site_rule(others, background), tested).argmax(axis=1))
-    return np.array(truths, int), np.array(verdicts, int)
-
-
-def _balanced(truths: Array, verdicts: Array, weights: Array, n_classes: int) -> float | None:
-    if len(np.unique(truths)) < n_classes:
-        return None
-    return round(float(class_balanced(truths, weights) @ (truths == verdicts)), 4)

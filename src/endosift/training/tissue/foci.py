@@ -5,19 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from endosift._types import Array, Mask
-from endosift.training.classifiers import InnerFold, class_balanced, even_sample
+from endosift.training.classifiers import InnerFold, even_sample
 from endosift.training.tissue.discriminant import augmentation_covariance, solve_discriminant
 from endosift.training.tissue.sites import TrainingSet, members_of
 from endosift.training.tissue.trust import principal_axes
 
-# At first, the frames above and below these ranks in their site are disease and background.
-_RANKS = (0.55, 0.75)
+# At first a share of each site is taken for its disease: a small one, which even a small focus
+# fills, unless that leaves too few frames to learn from. Another share is taken for background.
+_DISEASED_SHARES, _ENOUGH_FRAMES = (0.1, 0.25), 40
+_BACKGROUND_SHARE = 0.55
 # Later it is those above and below these points on the way from the one's scores to the other's.
 _LEVELS = (0.4, 0.6)
 _SURE_RANK = 0.95
 _ROUNDS_BY_RANK, _ROUNDS_BY_LEVEL = 2, 2
-# Site labels can only tell held-out frames apart this well if the disease fills most of its sites.
-_AUC_THROUGHOUT = 0.72
+_LEVEL_THROUGHOUT = 0.18
 _NEIGHBOURS = 5
 _MOST_REFERENCES = 600
 _REFERENCES_A_FIELD = 2
@@ -37,7 +38,9 @@ class FocusFinder:
         augmented = _standardised(frames.augmented)
         self._features, self._noise = augmented.mean(axis=1), augmentation_covariance(augmented)
         self._points = _whitened(self._features, self._noise)
-        self._open = frames.somewhere & ~np.isin(frames.labels, self._throughout(folds))
+        self._open = frames.somewhere
+        throughout = self._throughout(self.find(frames.labels), folds)
+        self._open = frames.somewhere & ~np.isin(frames.labels, throughout)
 
     def find(self, labels: Array) -> Array:
         """Each frame's own class, or -1 where that stays in doubt, among frames with `labels`."""
@@ -53,20 +56,28 @@ class FocusFinder:
             found = self._by_level(labels, rows, found)
         return found
 
-    def _throughout(self, folds: Sequence[InnerFold]) -> list[int]:
-        """The diseases that fill their sites, whose frames are all learned from."""
+    def _throughout(self, found: Array, folds: Sequence[InnerFold]) -> list[int]:
+        """The diseases that fill their sites, whose frames are all learned from.
+
+        There even the frames that were `found` to be background lie well on the way from healthy
+        sites to the disease, by a discriminant that saw neither them nor their patient.
+        """
         labels, areas = self._frames.labels, self._frames.areas
         scores = np.full((len(labels), labels.max() + 1), np.nan)
-        for fold in folds:
-            scores[fold.held_out] = self._scores(fold.labels, 0.1)[fold.held_out]
+        for held_out, taught in folds:
+            scores[held_out] = self._scores(np.where(found == labels, taught, -1), 0.1)[held_out]
         margins, known = scores - scores[:, [self._background]], ~np.isnan(scores[:, 0])
-        healthy = known & (labels == self._background)
-        return [
-            label
-            for label in np.unique(labels[self._frames.somewhere & known])
-            for own in [known & self._frames.somewhere & (labels == label)]
-            if _auc(margins[:, label], areas, own, healthy) > _AUC_THROUGHOUT
-        ]
+        filling = []
+        for label in np.unique(labels[self._frames.somewhere]):
+            cleared = (labels == label) & (found == self._background)
+            groups = [known & g for g in (labels == self._background, cleared, found == label)]
+            if all(group.any() for group in groups):
+                low, middle, high = (
+                    np.average(margins[g, label], weights=areas[g]) for g in groups
+                )
+                if high > low and middle > low + _LEVEL_THROUGHOUT * (high - low):
+                    filling.append(label)
+        return filling
 
     def _strangeness(self, labels: Array, rows: Array) -> Array:
         healthy, points = labels == self._background, self._points
@@ -92,7 +103,8 @@ class FocusFinder:
 
     def _scores(self, labels: Array, shrinkage: float) -> Array:
         rows = np.flatnonzero(labels >= 0)
-        weights = class_balanced(labels[rows], self._frames.areas[rows]).astype(np.float32)
+        # With classes balanced, the scatter of a few wrong choices would hide the disease's trait.
+        weights = (self._frames.areas[rows] / self._frames.areas[rows].sum()).astype(np.float32)
         members = np.eye(labels.max() + 1, dtype=np.float32)[labels[rows]] * weights[:, None]
         means = members.T @ self._features[rows] / members.sum(axis=0)[:, None]
         residuals = (self._features[rows] - means[labels[rows]]) * np.sqrt(weights)[:, None]
@@ -106,7 +118,10 @@ class FocusFinder:
 
     def _by_rank(self, labels: Array, rows: Array, scores: Array) -> Array:
         ranks = self._ranks(rows, scores)
-        return self._relabelled(labels, rows, ranks > _RANKS[1], ranks <= _RANKS[0])
+        shares = np.clip(
+            _ENOUGH_FRAMES / np.bincount(labels[rows])[labels[rows]], *_DISEASED_SHARES
+        )
+        return self._relabelled(labels, rows, ranks > 1 - shares, ranks <= _BACKGROUND_SHARE)
 
     def _by_level(self, labels: Array, rows: Array, found: Array) -> Array:
         scores, areas = self._margins(found, labels)[rows], self._frames.areas[rows]
@@ -155,15 +170,6 @@ def _whitened(features: Array, noise: Array) -> Array:
         return features
     values, vectors = np.linalg.eigh(noise + np.diag(noise.diagonal() + 1e-6))
     return np.asarray(features @ (vectors / np.sqrt(values)).astype(np.float32))
-
-
-def _auc(scores: Array, weights: Array, positive: Mask, negative: Mask) -> float:
-    if not negative.any():
-        return 0.5
-    order = np.flatnonzero(negative)[np.argsort(scores[negative])]
-    below = np.append(0, np.cumsum(weights[order])) / weights[order].sum()
-    ranks = below[np.searchsorted(scores[order], scores[positive])]
-    return float(np.average(ranks, weights=weights[positive]))
 
 
 def _z(values: Array) -> Array:

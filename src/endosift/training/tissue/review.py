@@ -14,6 +14,7 @@ from endosift.training.tissue.frames import TissueFrames
 
 FOUND_COLUMNS = ("path", "first_frame", "last_frame", "label", "patient", "note")
 
+_SITE_COLUMNS = ("path", "patient", "label", "predicted", "confidence")
 _NAMES_SHOWN = 3
 
 
@@ -62,6 +63,20 @@ def frame_rows(dataset: Dataset, frames: TissueFrames, fit: TissueFit) -> list[d
         }
         for n, example in enumerate(frames.examples)
     ]
+
+
+def site_rows(dataset: Dataset, frames: TissueFrames, fit: TissueFit) -> list[dict[str, Any]]:
+    """A row for each site that was held out, with the columns that `Training.sites` lists."""
+    rows = []
+    for first_frame, truth, probabilities in fit.sites:
+        example, classes = frames.examples[first_frame], fit.model.classes
+        recording = dataset.recordings[example.recording]
+        path = recording.path.parent if recording.is_still else recording.path
+        verdict = (classes[probabilities.argmax()], round(float(probabilities.max()), 4))
+        rows.append(
+            dict(zip(_SITE_COLUMNS, (path, example.patient, classes[truth], *verdict), strict=True))
+        )
+    return rows
 
 
 def found_ranges(dataset: Dataset, frames: TissueFrames, fit: TissueFit) -> list[dict[str, Any]]:

@@ -14,10 +14,11 @@ from endosift.training.dataset import LabelledFrame, column
 from endosift.training.tissue.trust import least_confidence
 
 _TOP_SHARES = (0.05, 0.3)
+_THRESHOLDS = (-7, 7)
 # A threshold learned from a few healthy patients is mostly their whim. So it is averaged with one
 # that is this many deviations of the frames' log odds, and weighs as much as this many patients.
 _USUAL_THRESHOLD, _USUAL_WEIGHT = 0.35, 20
-# Sites that are diseased throughout say nothing on a focus, so one is cut from each.
+# Frames labelled as diseased throughout a site say nothing on a focus, so one is cut from them.
 _THROUGHOUT = 0.6
 _FOCUS = 0.25
 
@@ -57,6 +58,7 @@ class HeldOutSite(NamedTuple):
 
     A frame's label is negative where it is not known. `first_frame` is a row of the training set.
     A site that shows several tissues alike stands as one part for each, none of which `is_whole`.
+    A site `is_filled` if it has a diagnosis that was found in all of its frames.
     """
 
     truth: int
@@ -66,6 +68,7 @@ class HeldOutSite(NamedTuple):
     patient: int | str = 0
     first_frame: int = 0
     is_whole: bool = True
+    is_filled: bool = False
 
 
 def members_of(groups: Array) -> list[Array]:
@@ -112,7 +115,8 @@ def held_out_sites(
             site_label(frames.labels[own], frames.areas[own], background),
         )
         is_whole = bool(areas.sum() > totals[frames.sites[own[0]]] / 2)
-        whose = (frames.patients[own[0]], own[0], is_whole)
+        is_filled = bool((frames.somewhere[own] & (labels[own] == truth)).all())
+        whose = (frames.patients[own[0]], own[0], is_whole, is_filled)
         sites.append(HeldOutSite(truth, labels[own], areas, probabilities[own], *whose))
     return sites
 
@@ -147,8 +151,11 @@ def _fit_for_foci(sites: Sequence[HeldOutSite], background: int) -> SiteRule:
         np.average(s.probabilities.argmax(1) != background, weights=s.weights) for s in healthy
     ]
     rule = SiteRule(background, float(np.clip(2 * np.mean(alarms), *_TOP_SHARES)))
+    if all(site.is_filled for site in sites if site.truth != background):
+        # These biopsies are of lesions that fill a recording, so that is what the rule looks for.
+        return _fit_odds(rule, sites, len(sites), _THRESHOLDS)
     lessons = [*sites, *_with_a_focus(sites, healthy)]
-    learned = _fit_odds(rule, lessons, len(sites), (-7, 7)).threshold
+    learned = _fit_odds(rule, lessons, len(sites), _THRESHOLDS).threshold
     spread = margins(np.concatenate([site.probabilities for site in sites]))[:, background].std()
     n_patients = len({site.patient for site in healthy})
     threshold = np.average(

@@ -28,6 +28,7 @@ WHAT_EXAMPLES_GIVE = {
     " and codes.shape == (len(descriptors), 256)",
     "formats.md": "last.index == len(camera) - 1",
     "live.md": "last_results[-1].frame == len(camera) - 1",
+    "mosaics.md": "image[round(y), round(x)] > 0 and tissue in largest.tissue.classes",
     "raw-bundles.md": "(image.shape, histogram.shape) == ((512, 512), (10,))",
     "simulator.md": "truth.tissue in ('crypts', None)",
 }

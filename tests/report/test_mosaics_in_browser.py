@@ -56,6 +56,7 @@ def test_a_click_goes_to_the_frame_and_the_ruler_measures(page, report):
     expect(page.locator("#position")).to_contain_text("Frame 20")
     page.click("button[data-tool=ruler]")
     drag(page, spots(page, -50, 50))
+    expect(page.locator("#position")).to_contain_text("Frame 20")
     length, unit = page.text_content("#mosaic-status").split()
     assert (float(length), unit) == (pytest.approx(200, abs=2), "µm")
     whole = page.locator("#mosaic").evaluate(LIT)

@@ -114,11 +114,6 @@ def align(first: Array, second: Array, guess: Affine, centre: complex) -> Alignm
         direction in which the images say nothing, such as a straight edge, it is kept.
     centre : complex
         The pixel from which points are measured, in both images.
-
-    References
-    ----------
-    Benhimane and Malis, "Real-time image-based tracking of planes using efficient second-order
-    minimization", IROS 2004.
     """
     matrix, moved = guess.matrix(centre), np.zeros(6)
     for _ in range(_MOST_STEPS):

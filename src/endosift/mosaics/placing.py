@@ -4,8 +4,7 @@ Points are complex numbers, x + iy, and lengths are in diameters of the field.
 
 References
 ----------
-Vercauteren et al., "Robust mosaicing with correction of motion distortions and tissue deformations
-for in vivo fibered microscopy", Medical Image Analysis, 2006.
+Vercauteren et al., Medical Image Analysis, 2006.
 """
 
 from collections import defaultdict

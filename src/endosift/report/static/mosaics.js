@@ -93,6 +93,11 @@ class MosaicPanel {
 
   #setUpControls() {
     const redrawing = (action) => () => { action(); this.paint(); };
+    // Following the link would replace the address's frame, and so move the player.
+    document.querySelector("a[href='#mosaics']").onclick = (event) => {
+      event.preventDefault();
+      byId("mosaics").scrollIntoView();
+    };
     byId("mosaic-in").onclick = redrawing(() => this.viewport.magnify(1.5));
     byId("mosaic-out").onclick = redrawing(() => this.viewport.magnify(1 / 1.5));
     byId("mosaic-fit").onclick = redrawing(() => this.viewport.fit(this.mosaic.size));

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -86,8 +87,6 @@ class FrameStore:
         self.pixel_size = view.pixel_size and view.pixel_size * self.shrinkage
         self.mask = binned(field.mask.astype(np.float32), self.shrinkage) > 0.999
         self.cores = _Cores(view) if view.bundle is not None and self.shrinkage == 1 else None
-        self._response: Array = np.where(self.mask, np.float32(1), np.float32(np.nan))
-        self._small_response = binned(self._response, self.binning)
         self._black = self._white = 0.0
         self._spool = spool
         self._entries: list[list[_Entry]] = []
@@ -139,6 +138,15 @@ class FrameStore:
         height, width = self.mask.shape
         x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
         return (x - self.centre.real) / self.diameter, (y - self.centre.imag) / self.diameter
+
+    # These are made only for blending, since a recording may have hundreds of fields in turn.
+    @cached_property
+    def _response(self) -> Array:
+        return np.where(self.mask, np.float32(1), np.float32(np.nan))
+
+    @cached_property
+    def _small_response(self) -> Array:
+        return binned(self._response, self.binning)
 
     def _corrected(self, pixels: Array, response: Array) -> Array:
         light = pixels.astype(np.float32, copy=False)

@@ -17,9 +17,9 @@ from endosift.mosaics.solving import Differences, solve
 _POINTS = np.array([complex(x, y) for y in (-1.1, 0, 1.1) for x in (-1.1, 0, 1.1)])
 _POINT_ERROR = 0.006
 _OUTLIER = 0.005
-_USUAL_STRAIN, _STRAIN_OF_SPEED, _STRAIN_OF_JERK = 0.012, 0.1, 0.7
+_USUAL_STRAIN, _STRAIN_OF_SPEED, _STRAIN_OF_JERK = 0.012, 0.05, 0.7
 _FALSE_TWIST = 0.12  # Radians for each field travelled.
-_STEADINESS = 6e7
+_STEADINESS = 2.4e8
 _ROTATION = 3  # Of a frame's unknowns: x, y, magnification, rotation, and two of strain.
 
 
@@ -35,27 +35,25 @@ class TrackedFrame:
 class FrameMap(NamedTuple):
     """From a frame's points to its mosaic's: an affine map, and what the probe's movement adds.
 
-    `scan`, `drag` and `curve` are the displacements in proportion to y, to the squared distance
-    from the centre, and to y squared.
+    `scan` and `drag` are the displacements in proportion to y, and to the squared distance from
+    the centre.
     """
 
     affine: Affine
     scan: complex = 0j
     drag: complex = 0j
-    curve: complex = 0j
 
     def forwards(self, points: Array) -> Array:
         """Where points of the frame lie in the mosaic."""
-        return np.asarray(self.affine.apply(points) + self._distortion(points))
+        return np.asarray(self.linear.apply(points) + self.drag * np.abs(points) ** 2)
 
     def backwards(self, places: Array) -> Array:
         """Which points of the frame show these places of the mosaic."""
-        inverse, bends = self.linear.inverse(), self._replace(scan=0j)
+        inverse = self.linear.inverse()
         points = inverse.apply(places)
         for _ in range(3):
-            # Far outside the field the bends would grow without bound.
-            within = points / np.maximum(np.abs(points), 1)
-            points = inverse.apply(places - bends._distortion(within))
+            # Far outside the field the drag would grow without bound.
+            points = inverse.apply(places - self.drag * np.minimum(np.abs(points), 1) ** 2)
         return points
 
     @property
@@ -63,10 +61,6 @@ class FrameMap(NamedTuple):
         """The map near the frame's centre."""
         shift, turn, strain = self.affine
         return Affine(shift, turn - 0.5j * self.scan, strain + 0.5j * self.scan)
-
-    def _distortion(self, points: Array) -> Array:
-        y = points.imag
-        return np.asarray((self.scan + self.curve * y) * y + self.drag * np.abs(points) ** 2)
 
 
 class Link(NamedTuple):
@@ -91,7 +85,7 @@ class Adjustment:
 
     A free distortion for each frame would let the path bend. So it is tied to the probe's
     movement, and only the factors of that tie are fitted, once for all frames. They are the shares
-    of the velocity in `scan` and in `drag`, and of its change in `curve` and in `drag`, which lags.
+    of the velocity in `scan` and in `drag`, and of its change in `drag`, which lags behind.
 
     Attributes
     ----------
@@ -103,7 +97,7 @@ class Adjustment:
         self.maps = [FrameMap(Affine(frame.pose.position, frame.pose.turn)) for frame in frames]
         self._steps = np.array([(frame.pose.velocity, frame.next_velocity) for frame in frames]).T
         self._starts = np.unique([frame.mosaic for frame in frames], return_index=True)[1]
-        self._factors = np.zeros(4)
+        self._factors = np.zeros(3)
         self._steadiness = np.zeros(len(frames) - 1)
 
     def fit(self, links: Sequence[Link]) -> None:
@@ -115,8 +109,8 @@ class Adjustment:
         equations = Differences(*map(np.concatenate, parts))
         own, self._factors = solve(equations, weights, self._stiffness(causes), 2.0, _OUTLIER)
         shifts, changes, strains = (own[:, 0::2] + 1j * own[:, 1::2]).T
-        scan, drag, curve, lag = (causes * self._factors).T
-        columns = [shifts, turns * (1 + changes), turns * strains, scan, drag + lag, curve]
+        scan, drag, lag = (causes * self._factors).T
+        columns = [shifts, turns * (1 + changes), turns * strains, scan, drag + lag]
         table = np.column_stack(columns) / _mean_turns(columns[1], self._starts)[:, None]
         self.maps = [FrameMap(Affine(*row[:3]), *row[3:]) for row in table.tolist()]
 
@@ -138,11 +132,11 @@ class Adjustment:
         seeming = 1 - self._factors[0] * self._steps.imag + self._factors[1] * abs(self._steps) ** 2
         before, after = self._steps / np.maximum(seeming, 0.5) * turns
         velocity, change = (before + after) / 2, after - before
-        return np.stack([velocity, velocity, change, change], axis=1)
+        return np.stack([velocity, velocity, change], axis=1)
 
     def _stiffness(self, causes: Array) -> Array:
         """A slow, steady frame is nearly true to the tissue; a jerk deforms it in its own way."""
-        speed, jerk = np.abs(causes[:, 1:3]).T
+        speed, jerk = np.abs(causes[:, 1:]).T
         strain = _USUAL_STRAIN + _STRAIN_OF_SPEED * speed + _STRAIN_OF_JERK * jerk
         stiffness = np.tile([1e-6, 1e-6, 0, 1, 0, 0], (len(causes), 1))
         stiffness[:, [2, 4, 5]] = strain[:, None] ** -2
@@ -165,9 +159,7 @@ def _same_places(links: Sequence[Link], turns: Array, causes: Array) -> Differen
         turned, mirrored = turns[frames, None] * points, turns[frames, None] * points.conj()
         terms = np.stack([np.ones_like(points), turned, mirrored], axis=2)
         own.append(_parts(np.repeat(terms, 2, axis=2) * np.tile([1, 1j], 3)))
-        shapes = np.stack(
-            [points.imag, np.abs(points) ** 2, points.imag**2, np.abs(points) ** 2], axis=2
-        )
+        shapes = np.stack([points.imag, np.abs(points) ** 2, np.abs(points) ** 2], axis=2)
         shared.append(_parts(causes[frames, None] * shapes))
         known.append(_parts(turned))
     return Differences(
@@ -180,7 +172,7 @@ def _same_angles(turns: Array) -> Differences:
     later, n_equations = np.arange(1, len(turns)), 2 * len(_POINTS)
     terms, targets = np.zeros((len(later), n_equations, 6)), np.zeros((len(later), n_equations))
     terms[:, 0, _ROTATION], targets[:, 0] = 1, np.angle(turns[:-1] / turns[1:])
-    return Differences(later, later - 1, terms, terms, np.zeros_like(terms[..., :4]), targets)
+    return Differences(later, later - 1, terms, terms, np.zeros_like(terms[..., :3]), targets)
 
 
 def _parts(terms: Array) -> Array:

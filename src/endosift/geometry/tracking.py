@@ -19,6 +19,8 @@ from endosift.geometry.view import View
 # pairs of unrelated frames, real and simulated, the highest was 0.40.
 LEAST_EVIDENCE = 0.48
 AMPLE_EVIDENCE = 0.7
+# Tissue that bends under a moving probe seems to turn, by up to so many radians for each field.
+FALSE_TWIST = 0.12
 _LEAST_OVERLAP = 0.2
 _MOST_DEFORMATION = 0.3
 _AT_REST = 0.03
@@ -244,7 +246,9 @@ class _ScanDistortion:
         """The pose of a frame that overlaps a keyframe so."""
         here, there = overlap.middle, overlap.map(overlap.middle)
         apparent = self._curl(here, velocity) - self._curl(there, key.velocity)
-        turn = key.turn * cmath.rect(1, cmath.phase(overlap.map.turn) - apparent)
+        twist = cmath.phase(overlap.map.turn) - apparent
+        twist *= 1 - 0.8 * math.exp(-((twist / (FALSE_TWIST * abs(overlap.map.shift) + 1e-9)) ** 2))
+        turn = key.turn * cmath.rect(1, twist)
         place = key.position + key.turn * self._undistorted(there, key.velocity)
         return Pose(place - turn * self._undistorted(here, velocity), turn, velocity)
 

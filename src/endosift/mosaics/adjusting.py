@@ -11,14 +11,13 @@ import numpy as np
 
 from endosift._types import Array
 from endosift.geometry.registration import Affine
-from endosift.geometry.tracking import Overlap, Pose
+from endosift.geometry.tracking import FALSE_TWIST, Overlap, Pose
 from endosift.mosaics.solving import Differences, solve
 
 _POINTS = np.array([complex(x, y) for y in (-1.1, 0, 1.1) for x in (-1.1, 0, 1.1)])
 _POINT_ERROR = 0.006
 _OUTLIER = 0.005
 _USUAL_STRAIN, _STRAIN_OF_SPEED, _STRAIN_OF_JERK = 0.012, 0.05, 0.7
-_FALSE_TWIST = 0.12  # Radians for each field travelled.
 _STEADINESS = 2.4e8
 _ROTATION = 3  # Of a frame's unknowns: x, y, magnification, rotation, and two of strain.
 
@@ -120,7 +119,7 @@ class Adjustment:
         Tissue that bends under a moving probe seems to turn, and that would curl the whole path.
         """
         turns, distances = self._turns(), np.abs(np.diff([each.affine.shift for each in self.maps]))
-        twists = np.angle(turns[1:] / turns[:-1]) / (_FALSE_TWIST * distances + 1e-9)
+        twists = np.angle(turns[1:] / turns[:-1]) / (FALSE_TWIST * distances + 1e-9)
         self._steadiness = _STEADINESS * np.minimum(distances, 0.15) ** 2 * np.exp(-(twists**2))
         self._steadiness[self._starts[1:] - 1] = 0
 

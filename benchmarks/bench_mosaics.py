@@ -14,6 +14,7 @@ from processes import FIGURE_HEADER, figure_row
 from processes import endosift as command
 
 import endosift
+from endosift.io.atomic import atomic_file
 from endosift.simulate.export import export_recording
 from endosift.simulate.settings import Simulation
 from endosift.simulate.sweeps import PATHS, Sweep
@@ -23,7 +24,8 @@ from sweeps import detail_correlation, path_error
 
 # Other tissues, or other paths over them, and other seeds than those that guided the design.
 TISSUES = ("elastin", "stroma", "epithelium", "crypts", "nuclei", "vessels", "whorls", "elongated")
-FIRST_SEED = 300
+FIRST_SEED = 400
+KNOWN_FIELD = endosift.Settings(field="149.5,149.5,297")
 
 
 def cases() -> Iterator[Case]:
@@ -58,7 +60,8 @@ def accuracy(reach: float) -> Iterator[str]:
     for seed, (tissue, path) in enumerate(zip(TISSUES, cycle(PATHS)), FIRST_SEED):
         truth = Sweep.over(tissue, path, reach=reach, seed=seed)
         frames = list(truth.frames())
-        ours = max(endosift.mosaic(frames), key=lambda mosaic: len(mosaic.frames))
+        mosaics = endosift.mosaic(frames, triage_model=None, settings=KNOWN_FIELD)
+        ours = max(mosaics, key=lambda mosaic: len(mosaic.frames))
         placed = replace(truth, path=truth.path[ours.frames])
         found = [(ours.image, ours.positions @ (1, 1j), placed), (*theirs(frames), truth)]
         errors = [path_error(centres, known.path) for _, centres, known in found]
@@ -91,6 +94,8 @@ def _long_sweep(n_frames: int, size: int = 576) -> Path:
         centres = size * angles / (4 * np.pi) * np.exp(1j * angles)
         scene = Sweep.over("nuclei", "eight", size=size, reach=np.abs(centres).max() / size).scene
         sweep = Sweep(scene, centres + len(scene) * (0.5 + 0.5j), size)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        export_recording(path, sweep.frames(), Simulation(size=size, format="mp4", repeats=1))
+        with atomic_file(path) as partial:
+            export_recording(
+                partial, sweep.frames(), Simulation(size=size, format="mp4", repeats=1)
+            )
     return path

@@ -12,6 +12,7 @@ from endosift.models.evidence import Evidence
 from endosift.pipeline.results import FrameResult
 from endosift.report.palette import AGAINST_COLOUR, OUTSIDE_COLOUR, SUPPORT_COLOUR, bgr
 from endosift.report.pictures import frame_picture, jpeg, scaled_like, shrink
+from endosift.report.scale_bars import with_scale_bar
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,10 @@ def mask_picture(field: Field, view: View | None) -> bytes:
     """Draw the whole frame: a view inside the field's mask, and flat colour outside it."""
     frame = np.full((*field.shape, 3), bgr(OUTSIDE_COLOUR), np.uint8)
     frame[field.box][field.mask] = view.stretched[field.mask, None] if view else 0
-    return jpeg(shrink(frame, 600), 85)
+    picture = shrink(frame, 600)
+    if view is not None and view.pixel_size:
+        picture = with_scale_bar(picture, view.pixel_size * round(len(frame) / len(picture)))
+    return jpeg(picture, 85)
 
 
 def evidence_picture(view: View, support: Array, side: int) -> Array:

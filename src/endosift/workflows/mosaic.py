@@ -112,8 +112,7 @@ def mosaic(
 
     References
     ----------
-    Vercauteren et al., "Robust mosaicing with correction of motion distortions and tissue
-    deformations for in vivo fibered microscopy", Medical Image Analysis, 2006.
+    Vercauteren et al., Medical Image Analysis, 2006, for undoing the scan.
 
     Examples
     --------

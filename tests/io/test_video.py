@@ -283,3 +283,9 @@ def test_untagged_10_bit_video_has_the_limited_range(tmp_path):
     frames = pictures(2, dtype=np.uint16, top=65535)
     pixels = read(write_video(tmp_path / "a.avi", frames, layout="yuv420p10le"))
     assert (pixels.min(), pixels.max()) == (0, 1023)
+
+
+def test_a_row_that_never_changes_is_no_sign_of_interlacing(tmp_path):
+    frames = pictures(8, (34, 48))
+    frames[:, 33] = 0
+    assert np.array_equal(read(write_video(tmp_path / "a.mkv", frames)), frames)

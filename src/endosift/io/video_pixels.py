@@ -83,7 +83,7 @@ class Deinterlacer:
             if frame.interlaced_frame:
                 pixels = _least_combed(pixels, _weaves(pixels, self._convert(previous)))
             elif _one_field_changed(self._previous_rows, earlier):
-                pixels = _least_combed(pixels, [self._convert(previous)])
+                pixels = _repeat_if_woven(pixels, self._convert(previous))
         if frame.interlaced_frame and _combing(pixels) > 1.2 * _combing(pixels[::2]):
             # Every field shows another picture, so one field has to do.
             pixels[1:-1:2] = (pixels[:-2:2] + pixels[2::2].astype(np.float32)) / 2
@@ -96,6 +96,15 @@ def _one_field_changed(fields: list[Array], earlier: list[Array]) -> bool:
     less, more = sorted(cv2.norm(a, b, cv2.NORM_L1) for a, b in zip(fields, earlier, strict=True))
     # A repeat differs a little, and unevenly, by its coding alone.
     return more > 1.4 * less and more > 0.01 * cv2.norm(fields[0], cv2.NORM_L1)
+
+
+def _repeat_if_woven(pixels: Array, previous: Array) -> Array:
+    """Confirm on whole fields what a few rows suggested. One field still shows the last picture."""
+    fields, earlier = ([picture[0::2], picture[1::2]] for picture in (pixels, previous))
+    is_woven = _one_field_changed(fields, earlier) and (
+        _least_combed(pixels, _weaves(pixels, previous)) is not pixels
+    )
+    return previous if is_woven else pixels
 
 
 def _weaves(pixels: Array, previous: Array) -> list[Array]:

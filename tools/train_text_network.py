@@ -117,6 +117,8 @@ def line_of_text(rng, families):
     family = families[rng.integers(len(families))]
     path, size = family[rng.integers(len(family))], round(spread(rng, 9, 50))
     text = " ".join(word(rng, path) for _ in range(rng.integers(1, 4)))
+    if rng.random() < 0.3:  # Initials, and names such as Li Wu.
+        text = " ".join(word(rng, path)[: rng.integers(2, 5)] for _ in range(rng.integers(1, 3)))
     font = ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
     page = Image.new("L", (size * len(text) + 20, 2 * size + 10))
     draw = ImageDraw.Draw(page)
@@ -231,7 +233,8 @@ def example(rng, pictures, lines):
     target, weight = (cv2.resize(each, cells, interpolation=3) for each in (target, weight))
     # A cell that text only grazes may go either way.
     weight = (weight > 0.99) & ((target == 0) | (target > 0.3))
-    return image - 0.5, target > 0, weight
+    short = np.clip(36 / (np.count_nonzero(target) + 1), 1, 4)
+    return image - 0.5, target > 0, weight * np.where(target > 0, short, 1)
 
 
 def network():
@@ -293,7 +296,7 @@ def font_families(folders):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fonts", nargs="+", type=Path)
-    parser.add_argument("--steps", type=int, default=60_000)
+    parser.add_argument("--steps", type=int, default=70_000)
     options = parser.parse_args()
     rng, families = np.random.default_rng(0), font_families(options.fonts)
     torch.manual_seed(0)

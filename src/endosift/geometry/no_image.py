@@ -116,6 +116,8 @@ def _lag_of_copy(recent: Array, count: int, counts: Mask, leeway: float) -> int:
     """How far back the last of `count` samples has an exact copy that is no mere repeat, or 0."""
     last = recent[count % len(recent)]
     # Black, which is the same in any frame, proves nothing.
+    if count <= _LAGS[0]:
+        return 0
     most = leeway * np.count_nonzero(last > last.min())
     for lag in range(_LAGS[0], min(_LAGS[1], count - 1) + 1):
         if np.count_nonzero((last != recent[(count - lag) % len(recent)]) & counts) <= most:

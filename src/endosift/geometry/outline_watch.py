@@ -34,7 +34,7 @@ class OutlineWatch:
         self.outline = outline
         self._level = grey_level(pixels)
         self._outside, self._inside = _outside(outline), _along_edge(outline.mask)
-        self._surround = pixels[self._outside].astype(np.float32)
+        self._surround = pixels.take(self._outside).astype(np.float32)
         noise = np.median(np.abs(np.diff(self._surround))) if len(self._surround) > 1 else 0
         is_noisy = outline.moves and noise < 10 * self._level
         tolerance = 8 * self._level + (5 * noise if is_noisy else 0)
@@ -69,14 +69,16 @@ class OutlineWatch:
         return max(0.3, 0.27 + 0.75 * self._usual_evenness)
 
     def _changes(self, pixels: Array) -> Array:
-        return np.asarray(np.abs(pixels[self._outside].astype(np.float32) - self._surround))
+        return np.asarray(np.abs(pixels.take(self._outside).astype(np.float32) - self._surround))
 
     def _is_disturbed(self, changes: Array) -> bool:
         share = _MOST_CHANGED if self.outline.disc else _MOST_CHANGED / 3
         return bool(np.count_nonzero(changes > self._tolerance) > share * len(changes) + 2)
 
     def _evenness(self, pixels: Array) -> float:
-        return _commonest_share(np.sort(pixels[self._inside].astype(np.float32)), 2 * self._level)
+        ordered = pixels.take(self._inside).astype(np.float32)
+        ordered.sort()
+        return _commonest_share(ordered, 2 * self._level)
 
     def _is_due(self, evenness: float) -> bool:
         """Whether the edge has just turned even, or has been so for long enough to look again."""
@@ -113,8 +115,9 @@ def first_outline(frames: Sequence[Array], image: Array) -> tuple[Outline, int]:
 
 
 def _fits_all(outline: Outline, frames: Sequence[Array]) -> bool:
-    # A disc that moves a little leaves a mean with most of a rim, which no frame has.
-    if outline.disc is not None and outline.rim_share < _FLAWLESS_RIM and len(frames) > 1:
+    # A disc that moves a little leaves a mean with a broken or oval rim, which no frame has.
+    disc = outline.disc
+    if disc and (outline.rim_share < _FLAWLESS_RIM or disc.aspect != 1) and len(frames) > 1:
         first, last = find_outline(frames[:1]), find_outline(frames[-1:])
         if first.is_plain_disc and last.is_plain_disc and not first.is_like(last):
             return False
@@ -127,14 +130,14 @@ def _n_fitting(outline: Outline, frames: Sequence[Array]) -> int:
     return next((n for n in range(1, len(frames)) if not watch.fits(frames[n])), len(frames))
 
 
-def _outside(outline: Outline) -> tuple[Array, Array]:
-    """The rows and columns of pixels that should not change."""
+def _outside(outline: Outline) -> Array:
+    """Flat indices of pixels that should not change."""
     height, width = outline.mask.shape
     if (disc := outline.disc) is not None:
         ring = (disc.radius + disc.rim + 2) * np.exp(2j * np.pi * np.arange(_N_POINTS) / _N_POINTS)
         rows, columns = np.rint([disc.y + ring.imag, disc.x + disc.aspect * ring.real]).astype(int)
         keep = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-        return rows[keep], columns[keep]
+        return np.asarray(rows[keep] * width + columns[keep])
     # A rectangle may be the endoscope's picture, so a disc that lights up anywhere matters.
     # One that has not moved yet may be a card, and then any change does.
     beyond = np.ones((height, width), bool)
@@ -142,15 +145,15 @@ def _outside(outline: Outline) -> tuple[Array, Array]:
         beyond[Box.around(outline.mask).grown(8, 8).slices] = False
     stride = max(1, min(height, width) // 24)
     rows, columns = np.nonzero(beyond[::stride, ::stride])
-    return rows * stride, columns * stride
+    return np.asarray(stride * (rows * width + columns))
 
 
-def _along_edge(mask: Mask) -> tuple[Array, Array]:
-    """The rows and columns of pixels spread evenly around the inside of a mask's edge."""
+def _along_edge(mask: Mask) -> Array:
+    """Flat indices of pixels spread evenly around the inside of a mask's edge."""
     contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     points = np.concatenate(contours)[:, 0].astype(np.intp)
     columns, rows = points[:: 1 + len(points) // _N_POINTS].T
-    return rows.copy(), columns.copy()
+    return np.asarray(rows * mask.shape[1] + columns)
 
 
 @kernel

@@ -7,17 +7,17 @@ import numpy as np
 
 from endosift._types import Array, Mask
 from endosift.geometry.field import Box
-from endosift.geometry.levels import change_map, coarse, floored, grey_level, mean_frame
+from endosift.geometry.levels import change_map, floored, grey_level, mean_frame
 from endosift.geometry.text_network import CELL, text_scores
 
-SURE = 2.5
+SURE = 1.6
 """The log odds that some of a line's cells must reach."""
-FAINT = 0.5
+FAINT = 0.0
 """The log odds that are enough where text is known to have been."""
 CONTEXT = (24, 48)
 """The rows and columns around a place that help to judge it."""
 
-_DOUBTFUL = -1.5
+_DOUBTFUL = -2.0
 _REACH = 6
 _FEWEST_SURE_CELLS = 3
 _FEWEST_STILLS = 4
@@ -104,14 +104,14 @@ def holes(frames: Sequence[Array]) -> Array:
 
 def has_moved(change: Array, mask: Mask, level: float) -> bool:
     """Whether a map from `holes` shows tissue that moved, and not only the blocks of a codec."""
-    inside = coarse(change)[coarse(mask)]
+    inside = change[::6, ::6][mask[::6, ::6]]
     return bool(inside.size and np.mean(inside > np.sqrt(3.5 * level)) > 0.5)
 
 
 def padded(line: Box) -> Box:
     """A line of text with room for accents, and for a letter that was missed at either end."""
     size = min(line.bottom - line.top, line.right - line.left)
-    return line.grown(3 + min(size // 8, 8), 6 + min(size // 2, 32))
+    return line.grown(3 + min(size // 8, 8), 4 + min(2 * size // 3, 48))
 
 
 def without(mask: Mask, lines: Iterable[Box]) -> Mask:

@@ -1,11 +1,13 @@
 """Following a film for text that appears, at a small part of the cost of searching every frame."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import cv2
 import numpy as np
 
-from endosift._jit import fast_kernel, read_only
+from endosift._jit import fast_kernel
 from endosift._types import Array, Mask
 from endosift.geometry.field import Box
 from endosift.geometry.levels import floored, grey_level
@@ -17,11 +19,16 @@ BLOCK = 16
 _EVERY = 4
 _TILE = (18, 32)
 _ROW_STEP = 3
-_FLOOR = 4.0
-_RISE = 1.4
-_FALL = 0.04
+# Grey levels of roughness that a codec gives to any picture.
+_FLOOR = 8.0
+_RISE = 1.45
+_FALL = 0.02
+_MOST_PARTS = 3
 _FULL_SEARCH_BLOCKS = 16
 _PATIENCE = 6 * BLOCK
+
+
+_Picture = Callable[[], Array]
 
 
 @dataclass
@@ -67,7 +74,7 @@ class TextWatch:
         pixels = pixels[self._part]
         if pixels.dtype not in (np.uint8, np.uint16, np.float32):
             pixels = floored(pixels)
-        is_new = self._search(pixels, self._frames)
+        is_new = self._search(lambda: pixels, _rows(pixels), self._frames)
         if self._n_frames % _EVERY == 1:
             self._block.append(pixels.astype(self._block[0].dtype if self._block else pixels.dtype))
         if self._n_frames % BLOCK == 0:
@@ -79,16 +86,16 @@ class TextWatch:
         block, self._block = self._block, []
         if len(block) < 2:
             return
-        mean, change = block[0], holes(block)
-        for count, pixels in enumerate(block[1:], 2):
-            mean = cv2.addWeighted(mean, 1 - 1 / count, pixels, 1 / count, 0)
+        rows = [_rows(pixels) for pixels in block]
+        mean, change = cache(partial(_mean, block)), cache(partial(holes, block))
         self._n_blocks += 1
         if self._n_blocks % _FULL_SEARCH_BLOCKS == 0:
             self._means.forget()
-        self._search(mean, self._means)
-        if has_moved(change, self._whole, grey_level(mean)):
-            self._search(change, self._changes)
-        self._expire([mean, change, block[-1]])
+        self._search(mean, _mean(rows), self._means)
+        changed_rows = holes(rows)
+        if has_moved(changed_rows, _rows(self._whole), grey_level(block[0])):
+            self._search(change, changed_rows, self._changes)
+        self._expire([mean, change, lambda: block[-1]])
 
     def take_back(self, n_frames: int) -> None:
         """Forget the text that the last frames brought, since they showed no tissue."""
@@ -99,13 +106,14 @@ class TextWatch:
             for sharpness in (self._frames, self._means, self._changes):
                 sharpness.forget()
 
-    def _search(self, picture: Array, sharpness: "_Sharpness") -> bool:
-        parts = sharpness.risen(picture, self._weights) if self._visible.any() else []
-        found = [box for part in parts for box in find_text(picture, self._visible, part)]
+    def _search(self, picture: _Picture, rows: Array, sharpness: "_Sharpness") -> bool:
+        """Search a picture where its sampled rows have grown sharper. Only then is it made."""
+        parts = sharpness.risen(rows, self._weights) if self._has_tissue else []
+        found = [box for part in parts for box in find_text(picture(), self._visible, part)]
         if not found:
             return False
         if parts != [None]:  # What was found may be a piece of a longer line, or a larger one.
-            whole = find_text(picture, self._visible)
+            whole = find_text(picture(), self._visible)
             found = whole + [
                 box for box in found if without(self._visible, whole)[box.slices].any()
             ]
@@ -113,7 +121,7 @@ class TextWatch:
         self._use(self._lines + [_Line(box, self._n_frames, until) for box in found])
         return True
 
-    def _expire(self, pictures: list[Array]) -> None:
+    def _expire(self, pictures: list[_Picture]) -> None:
         """Give back the tissue under text that has gone: at once if only one frame had it."""
         for line in self._lines:
             if line.until <= self._n_frames + _PATIENCE // 2 and self._shows(line.box, pictures):
@@ -121,14 +129,15 @@ class TextWatch:
         if any(line.until <= self._n_frames for line in self._lines):
             self._use([line for line in self._lines if line.until > self._n_frames])
 
-    def _shows(self, place: Box, pictures: list[Array]) -> bool:
-        found = (box for each in pictures for box in find_text(each, self._whole, place, FAINT))
+    def _shows(self, place: Box, pictures: list[_Picture]) -> bool:
+        found = (box for each in pictures for box in find_text(each(), self._whole, place, FAINT))
         return any(map(place.meets, found))
 
     def _use(self, lines: list[_Line]) -> None:
         self._lines = lines
         self._visible = without(self._whole, [line.box for line in lines])
-        self._weights = read_only(self._visible[::_ROW_STEP].view(np.uint8))
+        self._has_tissue = bool(self._visible.any())
+        self._weights = _rows(self._visible).view(np.uint8)
 
 
 class _Sharpness:
@@ -142,11 +151,10 @@ class _Sharpness:
         """Have the next picture searched all over."""
         self._usual = None
 
-    def risen(self, picture: Array, weights: Array) -> list[Box | None]:
+    def risen(self, rows: Array, weights: Array) -> list[Box | None]:
         """The parts of a picture that are sharper than they were; None stands for all of it."""
-        rows = read_only(picture[::_ROW_STEP])
         if self._usual is None:
-            self._level = grey_level(picture)
+            self._level = grey_level(rows)
             self._usual = _relative(*_roughness(rows, weights), self._level)
             return [None]
         risen = _follow(_relative(*_roughness(rows, weights), self._level), self._usual)
@@ -154,12 +162,27 @@ class _Sharpness:
             return []
         near = cv2.dilate(risen.view(np.uint8), np.ones((3, 3), np.uint8))
         count, labels = cv2.connectedComponents(near)
+        if count - 1 > _MOST_PARTS:
+            return [Box.around(risen).scaled(*_TILE)]
         return [Box.around(risen & (labels == n)).scaled(*_TILE) for n in range(1, count)]
+
+
+def _rows(picture: Array) -> Array:
+    """Enough rows to cross the smallest legible letter twice."""
+    return picture[::_ROW_STEP].copy()
+
+
+def _mean(pictures: list[Array]) -> Array:
+    """In the pictures' own type, which is several times faster than in floats."""
+    mean = pictures[0]
+    for count, picture in enumerate(pictures[1:], 2):
+        mean = cv2.addWeighted(mean, 1 - 1 / count, picture, 1 / count, 0)
+    return mean
 
 
 @fast_kernel
 def _roughness(rows: Array, weights: Array) -> tuple[Array, Mask]:
-    """For each tile, the RMS second difference along its rows, and whether it is in the field."""
+    """For each tile, the RMS third difference along its rows, and whether it is in the field."""
     height, width = _TILE[0] // _ROW_STEP, _TILE[1]
     tiles = np.zeros((-(-len(rows) // height), -(-rows.shape[1] // width)), np.float32)
     inside = np.zeros(tiles.shape, np.bool_)
@@ -168,15 +191,15 @@ def _roughness(rows: Array, weights: Array) -> tuple[Array, Mask]:
         sums[:] = 0
         for y in range(tile_row * height, min((tile_row + 1) * height, len(rows))):
             row, weight = rows[y], weights[y]
-            for x in range(len(row) - 2):
-                middle = np.float32(row[x + 1])
-                bend = np.float32(row[x]) - middle + np.float32(row[x + 2]) - middle
+            for x in range(len(row) - 3):
+                outer = np.float32(row[x]) - np.float32(row[x + 3])
+                bend = outer - np.float32(3) * (np.float32(row[x + 1]) - np.float32(row[x + 2]))
                 sums[x] += bend * bend * np.float32(weight[x + 1])
         for column in range(tiles.shape[1]):
             total = np.float32(0)
             for x in range(width):
                 total += sums[column * width + x]
-            tiles[tile_row, column] = np.sqrt(total / (height * width))
+            tiles[tile_row, column] = np.sqrt(total / (4 * height * width))
             y, x = tile_row * height + height // 2, column * width + width // 2
             inside[tile_row, column] = y < len(rows) and x < rows.shape[1] and weights[y, x] > 0
     return tiles, inside

@@ -181,7 +181,9 @@ class StillScreening(Stage[PushedFrame, ScreenedFrame]):
 
     def _outline(self, pixels: Array) -> Outline:
         image = floored(pixels)
-        if not self._settings.reconstructed:
+        # Raw frames do not come alone, and the check costs as much as the field.
+        is_first = all(isinstance(item, Break) for item in self._waiting)
+        if is_first and not self._settings.reconstructed:
             check_reconstructed(image)
         if self._settings.field is not None:
             outline = Outline.of(given_field(self._settings.field, pixels.shape))

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from endosift._jit import kernel
+from endosift._jit import fast_kernel, kernel
 from endosift._types import Array, Mask
 from endosift.geometry.field import Box
 from endosift.geometry.levels import coarse, floored, grey_level
@@ -105,19 +105,24 @@ class FreezeWatch:
         return self._n_alike - self._first_is_real
 
 
-@kernel
+@fast_kernel
 def _is_near(sample: Array, other: Array) -> bool:
     """Whether two samples differ by no more than a poor codec makes them."""
-    return bool(np.abs(sample - other).mean() <= 0.2 * other.std())
+    distance = total = squares = np.float32(0)
+    for place in range(len(sample)):
+        distance += abs(sample[place] - other[place])
+        total += other[place] - other[0]
+        squares += (other[place] - other[0]) ** 2
+    return bool(distance**2 <= 0.04 * max(squares * len(other) - total**2, 0))
 
 
 @kernel
 def _lag_of_copy(recent: Array, count: int, counts: Mask, leeway: float) -> int:
     """How far back the last of `count` samples has an exact copy that is no mere repeat, or 0."""
-    last = recent[count % len(recent)]
-    # Black, which is the same in any frame, proves nothing.
     if count <= _LAGS[0]:
         return 0
+    last = recent[count % len(recent)]
+    # Black, which is the same in any frame, proves nothing.
     most = leeway * np.count_nonzero(last > last.min())
     for lag in range(_LAGS[0], min(_LAGS[1], count - 1) + 1):
         if np.count_nonzero((last != recent[(count - lag) % len(recent)]) & counts) <= most:

@@ -10,14 +10,14 @@ from endosift.geometry.field import Box
 from endosift.geometry.levels import change_map, floored, grey_level, mean_frame
 from endosift.geometry.text_network import CELL, text_scores
 
-SURE = 1.6
+SURE = 2.0
 """The log odds that some of a line's cells must reach."""
-FAINT = 0.0
+FAINT = 0.3
 """The log odds that are enough where text is known to have been."""
 CONTEXT = (24, 48)
 """The rows and columns around a place that help to judge it."""
 
-_DOUBTFUL = -2.0
+_DOUBTFUL = -1.7
 _REACH = 6
 _FEWEST_SURE_CELLS = 3
 _FEWEST_STILLS = 4
@@ -71,10 +71,10 @@ def shared_text(stills: Sequence[tuple[Array, Mask]], found: list[list[Box]]) ->
         frames = [floored(pixels) for pixels, _ in stills]
         inside = np.logical_or.reduce([mask for _, mask in stills])
         # Text on a single still raises the change of only one half.
-        change = np.minimum(holes(frames[::2]), holes(frames[1::2]))
+        change = np.minimum(change_map(frames[::2]), change_map(frames[1::2]))
         common = find_text(mean_frame(frames), inside)
         if has_moved(change, inside, grey_level(frames[0])):
-            common += find_text(change, without(inside, common))
+            common += find_text(np.sqrt(change), without(inside, common))
     places = _repeated([line for lines in found for line in lines], len(stills))
     return [
         lines + common + [box for place in places for box in _faint_text(*still, place)]
@@ -103,9 +103,9 @@ def holes(frames: Sequence[Array]) -> Array:
 
 
 def has_moved(change: Array, mask: Mask, level: float) -> bool:
-    """Whether a map from `holes` shows tissue that moved, and not only the blocks of a codec."""
-    inside = change[::6, ::6][mask[::6, ::6]]
-    return bool(inside.size and np.mean(inside > np.sqrt(3.5 * level)) > 0.5)
+    """Whether a `change_map` shows tissue that moved, and not only the blocks of a codec."""
+    inside = change[::4, ::8][mask[::4, ::8]]
+    return bool(inside.size and np.mean(inside > 3.5 * level) > 0.5)
 
 
 def padded(line: Box) -> Box:

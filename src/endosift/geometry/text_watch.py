@@ -7,24 +7,25 @@ from functools import cache, partial
 import cv2
 import numpy as np
 
-from endosift._jit import fast_kernel
+from endosift._jit import fast_kernel, inlined
 from endosift._types import Array, Mask
 from endosift.geometry.field import Box
-from endosift.geometry.levels import floored, grey_level
+from endosift.geometry.levels import change_map, floored, grey_level
 from endosift.geometry.text import CONTEXT, FAINT, find_text, has_moved, holes, without
 
 BLOCK = 16
 """The stored frames after which their mean and their change are searched."""
 
 _EVERY = 4
-_TILE = (18, 32)
-_ROW_STEP = 3
+_TILE = (16, 32)
+_ROW_STEP = 4
 # Grey levels of roughness that a codec gives to any picture.
-_FLOOR = 8.0
+_FLOOR = 11.0
+_GRAINY = 3.0
 _RISE = 1.45
 _FALL = 0.02
 _MOST_PARTS = 3
-_FULL_SEARCH_BLOCKS = 16
+_FULL_SEARCH = 32 * BLOCK
 _PATIENCE = 6 * BLOCK
 
 
@@ -55,8 +56,8 @@ class TextWatch:
         self._part = Box.around(mask).grown(*CONTEXT).slices
         self._whole = self._visible = np.ascontiguousarray(mask[self._part])
         self._lines: list[_Line] = []
-        self._block: list[Array] = []
-        self._n_frames = self._n_blocks = 0
+        self._block: list[tuple[Array, Array]] = []
+        self._n_frames = 0
         self._frames, self._means, self._changes = (_Sharpness() for _ in range(3))
         self._use(self._lines)
 
@@ -74,9 +75,13 @@ class TextWatch:
         pixels = pixels[self._part]
         if pixels.dtype not in (np.uint8, np.uint16, np.float32):
             pixels = floored(pixels)
-        is_new = self._search(lambda: pixels, _rows(pixels), self._frames)
+        rows = _rows(pixels)
+        parts = self._frames.risen(rows, self._weights)
+        is_due = self._n_frames % _FULL_SEARCH == 1
+        is_new = self._search(lambda: pixels, [None] if is_due else parts, _EVERY)
         if self._n_frames % _EVERY == 1:
-            self._block.append(pixels.astype(self._block[0].dtype if self._block else pixels.dtype))
+            kind = self._block[0][0].dtype if self._block else pixels.dtype
+            self._block.append((pixels.astype(kind), rows.astype(kind, copy=False)))
         if self._n_frames % BLOCK == 0:
             self.search_block()
         return is_new
@@ -86,16 +91,15 @@ class TextWatch:
         block, self._block = self._block, []
         if len(block) < 2:
             return
-        rows = [_rows(pixels) for pixels in block]
-        mean, change = cache(partial(_mean, block)), cache(partial(holes, block))
-        self._n_blocks += 1
-        if self._n_blocks % _FULL_SEARCH_BLOCKS == 0:
-            self._means.forget()
-        self._search(mean, _mean(rows), self._means)
-        changed_rows = holes(rows)
-        if has_moved(changed_rows, _rows(self._whole), grey_level(block[0])):
-            self._search(change, changed_rows, self._changes)
-        self._expire([mean, change, lambda: block[-1]])
+        frames, rows = (list(each) for each in zip(*block, strict=True))
+        mean, change = cache(partial(_mean, frames)), cache(partial(holes, frames))
+        if self._n_frames % _FULL_SEARCH == _FULL_SEARCH // 2:
+            self._changes.forget()
+        self._search(mean, self._means.risen(_mean(rows), self._weights), _PATIENCE)
+        changed = change_map(rows)
+        if has_moved(changed, self._weights.view(bool), grey_level(rows[0])):
+            self._search(change, self._changes.risen(changed, self._weights), _PATIENCE)
+        self._expire([mean, change, lambda: frames[-1]])
 
     def take_back(self, n_frames: int) -> None:
         """Forget the text that the last frames brought, since they showed no tissue."""
@@ -106,9 +110,8 @@ class TextWatch:
             for sharpness in (self._frames, self._means, self._changes):
                 sharpness.forget()
 
-    def _search(self, picture: _Picture, rows: Array, sharpness: "_Sharpness") -> bool:
-        """Search a picture where its sampled rows have grown sharper. Only then is it made."""
-        parts = sharpness.risen(rows, self._weights) if self._has_tissue else []
+    def _search(self, picture: _Picture, parts: list[Box | None], patience: int) -> bool:
+        """Search parts of a picture, and keep what is found for at least so many frames."""
         found = [box for part in parts for box in find_text(picture(), self._visible, part)]
         if not found:
             return False
@@ -117,7 +120,7 @@ class TextWatch:
             found = whole + [
                 box for box in found if without(self._visible, whole)[box.slices].any()
             ]
-        until = self._n_frames + (_EVERY if sharpness is self._frames else _PATIENCE)
+        until = self._n_frames + patience
         self._use(self._lines + [_Line(box, self._n_frames, until) for box in found])
         return True
 
@@ -136,7 +139,6 @@ class TextWatch:
     def _use(self, lines: list[_Line]) -> None:
         self._lines = lines
         self._visible = without(self._whole, [line.box for line in lines])
-        self._has_tissue = bool(self._visible.any())
         self._weights = _rows(self._visible).view(np.uint8)
 
 
@@ -148,16 +150,18 @@ class _Sharpness:
         self._level = 1.0
 
     def forget(self) -> None:
-        """Have the next picture searched all over."""
+        """Take the next picture as the first."""
         self._usual = None
 
     def risen(self, rows: Array, weights: Array) -> list[Box | None]:
         """The parts of a picture that are sharper than they were; None stands for all of it."""
+        is_first = self._usual is None
         if self._usual is None:
-            self._level = grey_level(rows)
-            self._usual = _relative(*_roughness(rows, weights), self._level)
+            self._level, self._usual = grey_level(rows), np.zeros(_n_tiles(rows), np.float32)
+        risen, typical = _risen(rows, weights, self._usual, self._level)
+        # Letters cannot hide among smooth tiles, but in grain they can.
+        if is_first and typical > _GRAINY * self._level:
             return [None]
-        risen = _follow(_relative(*_roughness(rows, weights), self._level), self._usual)
         if not risen.any():
             return []
         near = cv2.dilate(risen.view(np.uint8), np.ones((3, 3), np.uint8))
@@ -168,7 +172,7 @@ class _Sharpness:
 
 
 def _rows(picture: Array) -> Array:
-    """Enough rows to cross the smallest legible letter twice."""
+    """Enough rows to cross the smallest legible letter."""
     return picture[::_ROW_STEP].copy()
 
 
@@ -180,12 +184,40 @@ def _mean(pictures: list[Array]) -> Array:
     return mean
 
 
+@inlined
+def _n_tiles(rows: Array) -> tuple[int, int]:
+    return -(-rows.shape[0] * _ROW_STEP // _TILE[0]), -(-rows.shape[1] // _TILE[1])
+
+
 @fast_kernel
-def _roughness(rows: Array, weights: Array) -> tuple[Array, Mask]:
-    """For each tile, the RMS third difference along its rows, and whether it is in the field."""
+def _risen(rows: Array, weights: Array, usual: Array, level: float) -> tuple[Mask, float]:
+    """Mark the tiles that are rougher than `usual`, and give the roughness of a typical one.
+
+    Tiles count as multiples of the typical one, which a change of gain or grain leaves alone.
+    `usual` falls slowly and rises only on a mark, so that text cannot fade in unseen.
+    """
+    tiles = _roughness(rows, weights) + np.float32(_FLOOR * level)
+    total, count = 0.0, 0
+    for y in range(_TILE[0] // _ROW_STEP // 2, len(rows), _TILE[0] // _ROW_STEP):
+        for x in range(_TILE[1] // 2, rows.shape[1], _TILE[1]):
+            if weights[y, x]:
+                total += 1 / tiles[y * _ROW_STEP // _TILE[0], x // _TILE[1]]
+                count += 1
+    typical = count / total if count else _FLOOR * level
+    risen = np.zeros(tiles.shape, np.bool_)
+    for y in range(tiles.shape[0]):
+        for x in range(tiles.shape[1]):
+            now = tiles[y, x] / typical
+            risen[y, x] = now > _RISE * max(usual[y, x], 0.9)
+            usual[y, x] += (now - usual[y, x]) * (1 if risen[y, x] else _FALL * (now < usual[y, x]))
+    return risen, typical - _FLOOR * level
+
+
+@fast_kernel
+def _roughness(rows: Array, weights: Array) -> Array:
+    """For each tile, the root mean square of half the third difference along its rows."""
     height, width = _TILE[0] // _ROW_STEP, _TILE[1]
-    tiles = np.zeros((-(-len(rows) // height), -(-rows.shape[1] // width)), np.float32)
-    inside = np.zeros(tiles.shape, np.bool_)
+    tiles = np.zeros(_n_tiles(rows), np.float32)
     sums = np.zeros(tiles.shape[1] * width, np.float32)
     for tile_row in range(len(tiles)):
         sums[:] = 0
@@ -200,28 +232,4 @@ def _roughness(rows: Array, weights: Array) -> tuple[Array, Mask]:
             for x in range(width):
                 total += sums[column * width + x]
             tiles[tile_row, column] = np.sqrt(total / (4 * height * width))
-            y, x = tile_row * height + height // 2, column * width + width // 2
-            inside[tile_row, column] = y < len(rows) and x < rows.shape[1] and weights[y, x] > 0
-    return tiles, inside
-
-
-@fast_kernel
-def _relative(tiles: Array, inside: Mask, level: float) -> Array:
-    """Tiles as multiples of their geometric mean, which a change of gain or grain leaves alone."""
-    raised = tiles + np.float32(_FLOOR * level)
-    typical = np.exp((np.log(raised) * inside).sum() / inside.sum()) if inside.any() else level
-    return raised / np.float32(typical)
-
-
-@fast_kernel
-def _follow(now: Array, usual: Array) -> Mask:
-    """Mark the tiles that have risen. `usual` follows slowly, so that text cannot fade in."""
-    risen = np.zeros(now.shape, np.bool_)
-    for y in range(now.shape[0]):
-        for x in range(now.shape[1]):
-            risen[y, x] = now[y, x] > _RISE * max(usual[y, x], 0.9)
-            if risen[y, x]:
-                usual[y, x] = now[y, x]
-            elif now[y, x] < usual[y, x]:
-                usual[y, x] += _FALL * (now[y, x] - usual[y, x])
-    return risen
+    return tiles

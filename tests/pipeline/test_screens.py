@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 from screen_films import DISC, FONTS, SCREEN, on_screen, rectangles, shown, tissue
 
 from endosift.errors import InputError
@@ -92,6 +93,15 @@ def test_blanks_a_name_as_it_appears_live_and_starts_a_segment(film):
     fields = assert_only_tissue(screens, least=0.75, live=True).fields
     assert fields[39].mask.sum() > fields[40].mask.sum()
     assert fields[39].diameter == fields[40].diameter
+
+
+def test_blanks_a_slanted_watermark():
+    ink = np.asarray(Image.fromarray(replace(NAME, size=22).ink(SCREEN)).rotate(35))
+    screens = [
+        screen._replace(pixels=(screen.pixels + 0.8 * ink * (255 - screen.pixels)).astype(np.uint8))
+        for screen in on_screen()
+    ]
+    assert not any(field.frame_mask[ink > 0.3].any() for field in shown(screens).fields)
 
 
 def test_gives_back_the_tissue_under_a_message_that_has_gone():

@@ -100,3 +100,15 @@ def test_rectangles_of_several_sizes_keep_the_size_of_their_pixels(tmp_path):
     for label, grain in (("a", 2), ("b", 5)):
         (tile,) = film(1, (240, 300), seed=99, mask=np.ones((240, 300), bool), grain=grain)
         assert endosift.analyze(tile[None], model, triage_model=None)[0].tissue == label
+
+
+def test_of_two_moving_discs_the_grey_one_is_the_tissue(tmp_path):
+    endoscope, probe = (on_screen(place=(x, 0.5))[:12] for x in (0, 1))
+    frames = [
+        (a.pixels[..., None] * (1, 0.6, 0.5) + b.pixels[..., None]).astype(np.uint8)
+        for a, b in zip(endoscope, probe, strict=True)
+    ]
+    tifffile.imwrite(tmp_path / "room.tif", np.array(frames), photometric="rgb")
+    succeed("analyze", tmp_path / "room.tif", "-o", tmp_path)
+    field = read_json(tmp_path / "room" / "summary.json")["field"]
+    assert field["centre"][0] == pytest.approx(367.5, abs=1)

@@ -19,10 +19,6 @@ from endosift.geometry.text import find_text, without
 _MOST_FRAMES = 11
 
 
-class SeveralPicturesError(InputError):
-    """More than one part of the screen could be the tissue."""
-
-
 @dataclass(frozen=True, eq=False)
 class Outline:
     """Where a frame's picture lies, before the text within it is taken out.
@@ -62,6 +58,14 @@ class Outline:
         """Whether this is a disc with more of a rim than chance gives."""
         return self.rim_share > PLAIN_RIM
 
+    @property
+    def setting(self) -> str:
+        """How a user would give it as `field`."""
+        if (disc := self.disc) is not None:
+            return f"{disc.x:.0f},{disc.y:.0f},{disc.diameter - 2 * disc.rim:.0f}"
+        top, bottom, left, right = Box.around(self.mask)
+        return f"{left},{top},{right - left},{bottom - top}"
+
     def is_like(self, other: "Outline") -> bool:
         """Whether the two are one picture, measured twice."""
         if self.disc and other.disc:
@@ -80,6 +84,21 @@ class Outline:
             field = Field(mask, "rectangle", centre, float(min(size)))
         field.size, field.text = size, sorted(text)
         return field
+
+
+class SeveralPicturesError(InputError):
+    """More than one part of the screen could be the tissue."""
+
+    def __init__(self, outlines: Sequence[Outline]) -> None:
+        super().__init__(outlines)
+        self.outlines = outlines
+
+    def __str__(self) -> str:
+        fields = " or ".join(outline.setting for outline in self.outlines)
+        return (
+            f"the frames hold {len(self.outlines)} moving pictures, and any could be the tissue. "
+            f"Set `field` to {fields}. A field that is set is shown whole, with any text on it."
+        )
 
 
 class _Surround(NamedTuple):
@@ -151,29 +170,23 @@ def _moving(frames: Sequence[Array], level: float) -> Mask | None:
 def _disc_among(pictures: list[Mask]) -> Outline | None:
     """The disc in the first mask that has one. All masks but the last are of what changes."""
     for active in pictures:
-        found = regions.discs(active)
+        found = [
+            Outline(disc_field_mask(d, body), d, rim) for d, rim, body in regions.discs(active)
+        ]
         if len(found) > 1 and active is not pictures[-1]:
-            raise _several([f"{d.x:.0f},{d.y:.0f},{d.diameter - 2 * d.rim:.0f}" for d, *_ in found])
+            raise SeveralPicturesError(found)
         if found:
-            disc, share, body = max(found, key=lambda each: each[0].radius)
-            return Outline(disc_field_mask(disc, body), disc, share)
+            return max(found, key=lambda outline: np.count_nonzero(outline.mask))
     return None
 
 
 def _rectangle_among(pictures: list[Mask]) -> Outline:
-    moves = len(pictures) > 1
+    moves, shape = len(pictures) > 1, pictures[0].shape
     boxes = regions.rectangles(pictures[0]) if moves else []
     if len(boxes) > 1:
-        raise _several([f"{b.left},{b.top},{b.right - b.left},{b.bottom - b.top}" for b in boxes])
+        raise SeveralPicturesError([Outline.rectangle(shape, box) for box in boxes])
     box = boxes[0] if boxes else regions.inside_margins(pictures[-1])
-    return Outline.rectangle(pictures[0].shape, box, moves)
-
-
-def _several(fields: list[str]) -> SeveralPicturesError:
-    return SeveralPicturesError(
-        f"the frames hold {len(fields)} moving pictures, and any could be the tissue. Set `field` "
-        f"to {' or '.join(fields)}. A field that is set is shown whole, with any text on it."
-    )
+    return Outline.rectangle(shape, box, moves)
 
 
 def _disc_on_even_surround(image: Array) -> Outline | None:

@@ -6,7 +6,7 @@ import numpy as np
 from endosift._jit import fast_kernel, kernel
 from endosift._types import Array, Mask
 from endosift.geometry.field import Box
-from endosift.geometry.levels import coarse, floored, grey_level
+from endosift.geometry.levels import coarse, coarse_stride, floored, grey_level
 from endosift.geometry.text import find_text, without
 
 SETTLING = 32
@@ -36,7 +36,7 @@ def is_bars(pixels: Array) -> bool:
 def is_card(pixels: Array, mask: Mask | None = None) -> bool:
     """Whether the middle of a frame, or of its field, holds text on an even ground."""
     mask = np.ones(pixels.shape, bool) if mask is None else mask
-    grid = floored(coarse(pixels))
+    grid = _averaged(pixels)
     steps = np.maximum(np.abs(np.diff(grid, axis=0)[:, :-1]), np.abs(np.diff(grid, axis=1)[:-1]))
     detail = steps > 1.5 * grey_level(pixels)
     if not steps.any() or _has_picture(detail, coarse(mask)[:-1, :-1], 0.5, 0.85, side=16):
@@ -47,6 +47,12 @@ def is_card(pixels: Array, mask: Mask | None = None) -> bool:
     if not any(line.meets(middle) for line in lines):
         return False
     return not _has_picture(detail, coarse(without(mask, lines))[:-1, :-1], 0.15, 0.75, side=8)
+
+
+def _averaged(pixels: Array) -> Array:
+    """The `coarse` grid, with each value the mean of a few, which evens out a recorder's noise."""
+    side, is_native = (min(coarse_stride(pixels.shape), 5),) * 2, pixels.dtype == np.uint8
+    return np.asarray(floored(coarse(cv2.blur(pixels if is_native else floored(pixels), side))))
 
 
 def _has_picture(detail: Mask, where: Mask, overall: float, local: float, side: int) -> bool:
@@ -96,13 +102,17 @@ class FreezeWatch:
         self._since_frozen += 1
         self._recent[self._n_alike % len(self._recent)] = sample
         lag = _lag_of_copy(self._recent, self._n_alike, self._counts, self._leeway)
-        if not lag or np.ptp(sample) < 7 * grey_level(pixels):
+        if not lag or self._is_blank(sample, grey_level(pixels)):
             is_card = self._leeway > _LEEWAY and self._since_frozen < SETTLING
             return int(is_card)
         since, self._since_frozen = self._since_frozen, 0
         if self._n_alike > SETTLING:
             return max(lag, since if since <= SETTLING else 0)
         return self._n_alike - self._first_is_real
+
+    def _is_blank(self, sample: Array, level: float) -> bool:
+        """Whether the picture is all one level, which is darkness or glare and not a freeze."""
+        return bool(self._counts.any() and np.ptp(sample[self._counts]) < 7 * level)
 
 
 @fast_kernel
@@ -113,7 +123,7 @@ def _is_near(sample: Array, other: Array) -> bool:
         distance += abs(sample[place] - other[place])
         total += other[place] - other[0]
         squares += (other[place] - other[0]) ** 2
-    return bool(distance**2 <= 0.04 * max(squares * len(other) - total**2, 0))
+    return bool(distance**2 <= 0.04 * abs(squares * len(other) - total**2))
 
 
 @kernel

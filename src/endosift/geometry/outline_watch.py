@@ -1,6 +1,6 @@
 """Checking, from a few hundred pixels, that a frame still has the outline of those before it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -95,17 +95,23 @@ class OutlineWatch:
         return self.outline.disc is None and not seen.mask.all()
 
 
-def first_outline(frames: Sequence[Array], image: Array) -> tuple[Outline, int]:
-    """The outline with which frames, whose mean is `image`, begin, and how many keep to it."""
+def first_outline(
+    frames: Sequence[Array], image: Array, choose: Callable[[SeveralPicturesError], Outline]
+) -> tuple[Outline, int]:
+    """The outline with which frames begin, and how many keep to it.
+
+    `image` is their mean. Among several pictures `choose` decides, or raises the error.
+    """
     try:
         outline = find_outline(frames, image)
         if _fits_all(outline, frames):
             return outline, len(frames)
-    except SeveralPicturesError:
+    except SeveralPicturesError as error:
         # A disc that moves makes two pictures, of which the first frame has only one.
         outline = find_outline(frames[:1])
         if outline.disc is None or _n_fitting(outline, frames) == len(frames):
-            raise
+            outline = choose(error)
+            return outline, _n_fitting(outline, frames)
     outline = find_outline(frames[:1])
     if outline.disc is None:  # A rectangle shows its outline only by changing.
         outline = Outline(outline.mask)

@@ -10,7 +10,7 @@ from endosift.geometry.field import Box
 from endosift.geometry.levels import change_map, floored, grey_level, mean_frame
 from endosift.geometry.text_network import CELL, text_scores
 
-SURE = 2.0
+SURE = 2.2
 """The log odds that some of a line's cells must reach."""
 FAINT = 0.3
 """The log odds that are enough where text is known to have been."""
@@ -22,6 +22,7 @@ _REACH = 6
 _FEWEST_SURE_CELLS = 3
 _FEWEST_STILLS = 4
 _SHRINK = 3
+_SLANTS = (-60, -45, -30, -15, 15, 30, 45, 60)
 
 
 def find_text(pixels: Array, mask: Mask, part: Box | None = None, sure: float = SURE) -> list[Box]:
@@ -50,12 +51,30 @@ def find_text(pixels: Array, mask: Mask, part: Box | None = None, sure: float = 
     for cell, shrunk in _pyramid(picture):
         scores = text_scores(shrunk)
         # Shrunken strands can look like letters. Real ones show at full size too, in part.
-        least = sure + 2 * (cell > CELL and not found)
+        is_tall = any(line.bottom - line.top >= 4 * CELL for line in found)
+        least = sure + 2 * (cell > CELL and not is_tall)
         if np.count_nonzero(scores > least) >= _FEWEST_SURE_CELLS:
             counted = _centres(without(visible, found), cell, scores.shape)
             lines = _lines(scores, least, counted, is_coarse=cell > CELL)
             found += [line.scaled(cell, cell) for line in lines]
     return [line.moved(rows.start, columns.start) for line in found]
+
+
+def find_slanted_text(pixels: Array, mask: Mask, part: Box) -> list[Box]:
+    """As `find_text`, for lines that run at a slant, as watermarks do. It costs far more."""
+    reach = max(part.bottom - part.top, part.right - part.left) // 2 + 2 * CONTEXT[1]
+    middle = ((part.left + part.right) / 2, (part.top + part.bottom) / 2)
+    found, size = [], (2 * reach, 2 * reach)
+    for angle in _SLANTS:
+        turn = cv2.getRotationMatrix2D(middle, angle, 1)
+        turn[:, 2] += reach - np.array(middle)
+        inside = cv2.warpAffine(mask.view(np.uint8), turn, size, flags=cv2.INTER_NEAREST).view(bool)
+        turned = cv2.warpAffine(pixels, turn, size, borderMode=cv2.BORDER_REPLICATE)
+        for top, bottom, left, right in find_text(turned, inside, sure=SURE + 1):
+            corners = np.array([(x, y, 1) for x in (left, right) for y in (top, bottom)])
+            x, y = np.rint(cv2.invertAffineTransform(turn) @ corners.T).astype(int).tolist()
+            found.append(Box(min(y), max(y), min(x), max(x)))
+    return found
 
 
 def shared_text(stills: Sequence[tuple[Array, Mask]], found: list[list[Box]]) -> list[list[Box]]:

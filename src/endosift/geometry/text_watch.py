@@ -1,6 +1,6 @@
 """Following a film for text that appears, at a small part of the cost of searching every frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -11,7 +11,15 @@ from endosift._jit import fast_kernel, inlined
 from endosift._types import Array, Mask
 from endosift.geometry.field import Box
 from endosift.geometry.levels import change_map, floored, grey_level
-from endosift.geometry.text import CONTEXT, FAINT, find_text, has_moved, holes, without
+from endosift.geometry.text import (
+    CONTEXT,
+    FAINT,
+    find_slanted_text,
+    find_text,
+    has_moved,
+    holes,
+    without,
+)
 
 BLOCK = 16
 """The stored frames after which their mean and their change are searched."""
@@ -77,7 +85,7 @@ class TextWatch:
             pixels = floored(pixels)
         rows = _rows(pixels)
         parts = self._frames.risen(rows, self._weights)
-        is_due = self._n_frames % _FULL_SEARCH == 1
+        is_due = self._n_frames % _FULL_SEARCH == 1 or self._frames.is_new_grain
         is_new = self._search(lambda: pixels, [None] if is_due else parts, _EVERY)
         if self._n_frames % _EVERY == 1:
             kind = self._block[0][0].dtype if self._block else pixels.dtype
@@ -95,10 +103,13 @@ class TextWatch:
         mean, change = cache(partial(_mean, frames)), cache(partial(holes, frames))
         if self._n_frames % _FULL_SEARCH == _FULL_SEARCH // 2:
             self._changes.forget()
-        self._search(mean, self._means.risen(_mean(rows), self._weights), _PATIENCE)
+        parts = self._means.risen(_mean(rows), self._weights)
+        if not self._search(mean, [None] if self._means.is_new_grain else parts, _PATIENCE):
+            self._keep([box for part in parts for box in self._slanted(mean(), part)], _PATIENCE)
         changed = change_map(rows)
         if has_moved(changed, self._weights.view(bool), grey_level(rows[0])):
-            self._search(change, self._changes.risen(changed, self._weights), _PATIENCE)
+            parts = self._changes.risen(changed, self._weights)
+            self._search(change, [None] if self._changes.is_new_grain else parts, _PATIENCE)
         self._expire([mean, change, lambda: frames[-1]])
 
     def take_back(self, n_frames: int) -> None:
@@ -110,7 +121,7 @@ class TextWatch:
             for sharpness in (self._frames, self._means, self._changes):
                 sharpness.forget()
 
-    def _search(self, picture: _Picture, parts: list[Box | None], patience: int) -> bool:
+    def _search(self, picture: _Picture, parts: Sequence[Box | None], patience: int) -> bool:
         """Search parts of a picture, and keep what is found for at least so many frames."""
         found = [box for part in parts for box in find_text(picture(), self._visible, part)]
         if not found:
@@ -120,9 +131,19 @@ class TextWatch:
             found = whole + [
                 box for box in found if without(self._visible, whole)[box.slices].any()
             ]
-        until = self._n_frames + patience
-        self._use(self._lines + [_Line(box, self._n_frames, until) for box in found])
+        self._keep(found, patience)
         return True
+
+    def _slanted(self, picture: Array, part: Box) -> list[Box]:
+        """A slanted line crosses several rows of tiles, which spares most parts the search."""
+        height, width = part.bottom - part.top, part.right - part.left
+        is_line = height >= 3 * _TILE[0] and height * width < 0.4 * picture.size
+        return find_slanted_text(picture, self._visible, part) if is_line else []
+
+    def _keep(self, found: list[Box], patience: int) -> None:
+        if found:
+            until = self._n_frames + patience
+            self._use(self._lines + [_Line(box, self._n_frames, until) for box in found])
 
     def _expire(self, pictures: list[_Picture]) -> None:
         """Give back the tissue under text that has gone: at once if only one frame had it."""
@@ -134,7 +155,9 @@ class TextWatch:
 
     def _shows(self, place: Box, pictures: list[_Picture]) -> bool:
         found = (box for each in pictures for box in find_text(each(), self._whole, place, FAINT))
-        return any(map(place.meets, found))
+        if any(map(place.meets, found)):
+            return True
+        return any(map(place.meets, find_slanted_text(pictures[0](), self._whole, place)))
 
     def _use(self, lines: list[_Line]) -> None:
         self._lines = lines
@@ -143,9 +166,14 @@ class TextWatch:
 
 
 class _Sharpness:
-    """How sharp each tile of a series of pictures has lately been, beside its typical tile."""
+    """How sharp each tile of a series of pictures has lately been, beside its typical tile.
+
+    Letters cannot hide among smooth tiles, but in grain they can. `is_new_grain` says that the last
+    picture was the first, and grainy, and so should be searched all over.
+    """
 
     def __init__(self) -> None:
+        self.is_new_grain = False
         self._usual: Array | None = None
         self._level = 1.0
 
@@ -153,15 +181,13 @@ class _Sharpness:
         """Take the next picture as the first."""
         self._usual = None
 
-    def risen(self, rows: Array, weights: Array) -> list[Box | None]:
-        """The parts of a picture that are sharper than they were; None stands for all of it."""
+    def risen(self, rows: Array, weights: Array) -> list[Box]:
+        """The parts of a picture that are sharper than they were."""
         is_first = self._usual is None
         if self._usual is None:
             self._level, self._usual = grey_level(rows), np.zeros(_n_tiles(rows), np.float32)
         risen, typical = _risen(rows, weights, self._usual, self._level)
-        # Letters cannot hide among smooth tiles, but in grain they can.
-        if is_first and typical > _GRAINY * self._level:
-            return [None]
+        self.is_new_grain = is_first and typical > _GRAINY * self._level
         if not risen.any():
             return []
         near = cv2.dilate(risen.view(np.uint8), np.ones((3, 3), np.uint8))

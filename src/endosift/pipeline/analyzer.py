@@ -20,11 +20,11 @@ from endosift.models.loading import as_bundle, as_tissue_model, as_triage_model
 from endosift.models.scale import check_contrast
 from endosift.pipeline.ahead import LookAheadStage, read_ahead
 from endosift.pipeline.field import FieldStage, warm_up_search
-from endosift.pipeline.outlines import Samples
 from endosift.pipeline.placement import PlacementStage
 from endosift.pipeline.registration import RegistrationStage
 from endosift.pipeline.repeats import RepeatStage
 from endosift.pipeline.results import FrameResult
+from endosift.pipeline.sampler import Sampler
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.stages import Break, FrameInField, FrameWithNeighbours, PushedFrame
 from endosift.pipeline.verdicts import TissueStage, TriageStage, VoteStage
@@ -69,9 +69,9 @@ class Analyzer:
         Called with each distinct frame's result and `View`, when the result is ready.
     limits : (low, high), optional
         The recording's contrast map, for a model that was trained with one map per recording.
-    samples : callable, optional
-        Gives a few frames from all over a stored recording. If they have a disc, nothing before it
-        is taken for a rectangular field.
+    sampler : Sampler, optional
+        For a stored recording. It lets later frames, and colour, tell the tissue from the
+        endoscope's picture.
 
     Examples
     --------
@@ -91,7 +91,7 @@ class Analyzer:
         settings: Settings | None = None,
         observer: Callable[[FrameResult, View], None] | None = None,
         limits: Limits | None = None,
-        samples: Samples | None = None,
+        sampler: Sampler | None = None,
     ) -> None:
         self.tissue_model = as_tissue_model(tissue_model)
         self.triage_model = as_triage_model(triage_model)
@@ -100,7 +100,7 @@ class Analyzer:
         self._observer, self._limits = observer, limits
         check_contrast(limits, self.tissue_model, self.triage_model)
         window = self.tissue_model.recipe.window if self.tissue_model else 1
-        self._field = FieldStage(self.settings, self.bundle, limits, samples)
+        self._field = FieldStage(self.settings, self.bundle, limits, sampler)
         self._repeats = RepeatStage(self.settings.stills)
         self._registration = RegistrationStage()
         self._triage = TriageStage(self.triage_model)

@@ -12,8 +12,9 @@ from endosift.geometry.field import Field, disc_mask, given_field
 from endosift.geometry.finding import find_outline
 from endosift.geometry.levels import floored, is_lit, mean_frame
 from endosift.geometry.view import Limits, View, bundle_field, view_of
-from endosift.pipeline.outlines import OutlineStage, Samples, rejected, unlit
+from endosift.pipeline.outlines import OutlineStage, rejected, unlit
 from endosift.pipeline.results import FrameResult
+from endosift.pipeline.sampler import Sampler
 from endosift.pipeline.screening import LOOKAHEAD, FilmScreening, ScreenedFrame, StillScreening
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.stages import Break, FrameInField, PushedFrame, Stage
@@ -34,12 +35,12 @@ class FieldStage(Stage[PushedFrame, FrameInField]):
         settings: Settings,
         bundle: Bundle | None = None,
         limits: Limits | None = None,
-        samples: Samples | None = None,
+        sampler: Sampler | None = None,
     ) -> None:
         self.field: Field | None = None
         self.pixel_size = settings.pixel_size
         self._settings, self._bundle, self._limits = settings, bundle, limits
-        self._outlines = OutlineStage(settings, samples)
+        self._outlines = OutlineStage(settings, sampler)
         self._film, self._stills = FilmScreening(settings), StillScreening(settings)
         self._shape: tuple[int, ...] | None = None
 

@@ -1,8 +1,8 @@
 """The first half of the field stage: where the picture lies in each frame of a film."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from endosift._types import Array
@@ -15,13 +15,13 @@ from endosift.geometry.outline_watch import OutlineWatch, first_outline
 from endosift.geometry.scale_bar import find_scale_bar
 from endosift.pipeline.repeats import WINDOW
 from endosift.pipeline.results import FrameResult
+from endosift.pipeline.sampler import Sampler
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.stages import Break, PushedFrame, Stage
 
 NO_IMAGE = "no image"
 
-Samples = Callable[[], Iterable[Array]]
-"""Gives a few frames from all over a recording."""
+_MOST_COLOUR = 0.04
 
 
 class OutlinedFrame(NamedTuple):
@@ -66,8 +66,8 @@ class OutlineStage(Stage[PushedFrame, OutlinedFrame]):
     picture, and its frames are `no image`.
     """
 
-    def __init__(self, settings: Settings, samples: Samples | None = None) -> None:
-        self._settings, self._samples = settings, samples
+    def __init__(self, settings: Settings, sampler: Sampler | None = None) -> None:
+        self._settings, self._sampler = settings, sampler
         self._held: list[PushedFrame | Break] = []
         self._outline: Outline | None = None
         self._watch: OutlineWatch | None = None
@@ -122,7 +122,7 @@ class OutlineStage(Stage[PushedFrame, OutlinedFrame]):
         held, self._held = self._held, []
         places = [n for n, item in enumerate(held) if not isinstance(item, Break)]
         try:
-            count = self._find([item.pixels for item in held if not isinstance(item, Break)])
+            count = self._find([item for item in held if not isinstance(item, Break)])
         except SeveralPicturesError:
             if not self._has_disc:
                 raise
@@ -131,8 +131,9 @@ class OutlineStage(Stage[PushedFrame, OutlinedFrame]):
         ready = [item if isinstance(item, Break) else self._outlined(item) for item in held[:end]]
         return ready + self.feed(held[end:])
 
-    def _find(self, frames: list[Array]) -> int:
+    def _find(self, pushed: list[PushedFrame]) -> int:
         """Take the outline of the first frames, and say how many they are."""
+        frames = [frame.pixels for frame in pushed]
         image = mean_frame(frames)
         if self._outline is None and not self._settings.reconstructed:
             check_reconstructed(image)
@@ -140,7 +141,7 @@ class OutlineStage(Stage[PushedFrame, OutlinedFrame]):
             given = Outline.of(given_field(self._settings.field, image.shape))
             self._outline = measured(given, image, self._settings)
             return len(frames)
-        outline, count = first_outline(frames, image)
+        outline, count = first_outline(frames, image, partial(self._choose, pushed[0].result.frame))
         known = [each for each in (self._outline, self._disc) if each and each.is_like(outline)]
         image = image if count == len(frames) else mean_frame(frames[:count])
         self._outline = known[0] if known else measured(outline, image, self._settings)
@@ -152,12 +153,22 @@ class OutlineStage(Stage[PushedFrame, OutlinedFrame]):
             self._has_disc |= outline.is_plain_disc
         return count
 
+    def _choose(self, index: int, error: SeveralPicturesError) -> Outline:
+        """Of several pictures, the one that is known already, or else the only grey one."""
+        chosen = [each for each in error.outlines if self._disc and each.is_like(self._disc)]
+        colour = None if chosen or self._sampler is None else self._sampler.colour(index)
+        if colour is not None:
+            chosen = [each for each in error.outlines if colour[each.mask].mean() < _MOST_COLOUR]
+        if len(chosen) != 1:
+            raise error
+        return chosen[0]
+
     def _disc_follows(self, later: list[Array]) -> bool:
         return _share_a_disc(later[:: 1 + len(later) // 3]) or self._disc_in_samples
 
     @cached_property
     def _disc_in_samples(self) -> bool:
-        return self._samples is not None and _share_a_disc(self._samples())
+        return self._sampler is not None and _share_a_disc(self._sampler.frames(WINDOW))
 
 
 def _share_a_disc(frames: Iterable[Array]) -> bool:

@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from endosift._types import Array
-from endosift.geometry.view import Limits, View, checked_frame
+from endosift.geometry.view import Limits, View
 from endosift.io.readers import open_with
 from endosift.io.recording import Frame, Recording
 from endosift.models.loading import as_bundle
 from endosift.models.scale import needs_limits
 from endosift.pipeline.analyzer import Analyzer
 from endosift.pipeline.field import FieldStage
-from endosift.pipeline.outlines import Samples
-from endosift.pipeline.repeats import WINDOW
 from endosift.pipeline.results import FrameResult
+from endosift.pipeline.sampler import Sampler
 from endosift.pipeline.sequence import check_sequence
 from endosift.pipeline.settings import Settings
 from endosift.pipeline.stages import Break
@@ -33,8 +28,6 @@ if TYPE_CHECKING:
     from endosift.models.tissue import TissueModel
     from endosift.models.triage import TriageModel
 
-_N_SAMPLES = 8
-
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -42,7 +35,7 @@ class ReadOptions:
 
     settings: Settings = field(default_factory=Settings)
     bundle: Bundle | None = None
-    samples: Samples | None = field(default=None, compare=False)
+    sampler: Sampler | None = field(default=None, compare=False)
 
     @classmethod
     def given(
@@ -67,16 +60,8 @@ class ReadOptions:
             check_sequence(recording, FieldStage(self.settings, self.bundle))
         stated = None if self.settings.scale_bar else recording.pixel_size
         options = self.at_pixel_size(pixel_size or stated or self.settings.pixel_size)
-        return replace(
-            options, samples=partial(self._samples, recording.path, recording.n_frames or 0)
-        )
-
-    def _samples(self, path: Path, n_frames: int) -> Iterator[Array]:
-        """A few frames from all over a recording, read apart from those that are being analysed."""
-        with self.open(path) as again:
-            for index in range(WINDOW, n_frames, 1 + n_frames // _N_SAMPLES):
-                with closing(again.frames(index)) as frames:
-                    yield from (checked_frame(frame.pixels) for frame in islice(frames, 1))
+        sampler = Sampler(recording.path, self.settings.hints, recording.n_frames or 0)
+        return replace(options, sampler=sampler)
 
     def at_pixel_size(self, pixel_size: float | None) -> ReadOptions:
         return replace(self, settings=replace(self.settings, pixel_size=pixel_size))
@@ -90,7 +75,7 @@ class ReadOptions:
             bundle=self.bundle,
             settings=self.settings,
             limits=limits,
-            samples=self.samples,
+            sampler=self.sampler,
         )
         for item in analyzer.prepare(frames):
             if not isinstance(item, Break):
@@ -144,5 +129,5 @@ class Analysis:
             bundle=read_options.bundle,
             settings=read_options.settings,
             limits=read_options.limits(frames) if shares_contrast else None,
-            samples=read_options.samples,
+            sampler=read_options.sampler,
         )

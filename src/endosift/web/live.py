@@ -11,6 +11,8 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from endosift.errors import InputError
+from endosift.geometry.text import find_text, without
+from endosift.geometry.view import View
 from endosift.io.locations import read_note, write_note
 from endosift.live.state import HISTORY, LiveState
 from endosift.report import palette
@@ -73,7 +75,7 @@ class _LivePage:
             raise InputError("'after', 'shown' and 'tiled' are frame numbers.") from None
         state, view = self._state.snapshot(after)
         if view is not None and state["verdict"]["frame"] != shown:
-            picture = frame_picture(view, 800, state["verdict"]["reason"])
+            picture = frame_picture(_searched(view), 800, state["verdict"]["reason"])
             state["picture"] = str(data_url(jpeg(picture, 85)))
         if (news := self._state.mosaic(tiled)) is not None:
             state["mosaic"] = live_mosaic(news)
@@ -86,3 +88,13 @@ class _LivePage:
         """Let an open page learn how the run ended, before the server goes."""
         if perf_counter() - self._last_poll < _FAREWELL_SECONDS:
             self._told_of_end.wait(_FAREWELL_SECONDS)
+
+
+def _searched(view: View) -> View:
+    """The frame without faint text, which the engine may need a few more frames to notice."""
+    lines = [] if view.bundle else find_text(view.pixels, view.mask)
+    if not lines:
+        return view
+    blanked = view.within(view.field, view.limits)
+    blanked.pixels[~without(view.mask, lines)] = 0
+    return blanked

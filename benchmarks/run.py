@@ -1,6 +1,7 @@
 """Time endosift beside its peers on one thread, and print Markdown tables.
 
-python benchmarks/run.py [features coding bundle models commands scale archive mosaics app versions]
+python benchmarks/run.py [features coding bundle models commands scale archive mosaics app
+                          reading versions]
 """
 
 import os
@@ -16,7 +17,7 @@ from harness import HEADER, measure, row  # noqa: E402
 
 GROUPS = (
     *("features", "coding", "bundle", "models", "commands"),
-    *("scale", "archive", "mosaics", "app", "versions"),
+    *("scale", "archive", "mosaics", "app", "reading", "versions"),
 )
 
 

@@ -41,6 +41,8 @@ def series(template, numbers=range(1, 7)):
         {"img_0": "img_{}_0.png", "img_1": "img_{}_1.png"},
         {"DAPI": "DAPI-{}.png", "FITC": "FITC-{}.png"},
         {"clip2": "clip2_{}.png", "clip10": "clip10_{}.png"},
+        {"2024-01-01": "2024-01-01_{}.png", "2024-01-02": "2024-01-02_{}.png"},
+        {"p01": "p01_1{}.png", "p02": "p02_2{}.png"},
         {"f": "f{}.png", "f-2": "f{}.tif"},
         {"s_z0_ch00": "s_{}_z0_ch00.tif", "s_z0_ch01": "s_{}_z0_ch01.tif"}
         | {"s_z1_ch00": "s_{}_z1_ch00.tif"},
@@ -61,6 +63,7 @@ def test_each_pattern_of_names_is_a_recording(templates, folder):
     [
         ["t0.png", "t0.25.png", "t0.5.png", "t0.75.png", "t1.png", "t1.125.png", "t10.png"],
         ["t0,25.png", "t0,5.png", "t1,0.png"],
+        series("t{:.2e}.png", [0.05, 0.5, 1, 5, 10, 20]),
         series("scan1.{}.png", range(8, 13)),
         [f"2024-03-05_12-{n // 4:02}-{n % 4 * 15:02}.png" for n in range(12)],
         [f"cam_12h{n // 60:02}m{n % 60:02}s.png" for n in range(130)],

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from fuzzing import fuzz, n_cases
-from sample_files import SECRET, pictures, write_mkt, write_npy, write_xlsx
+from sample_files import SECRET, pictures, write_mkt, write_npy, write_tiff, write_xlsx
 
 from endosift.errors import InputError
 from endosift.io.container import load_container, save_container
@@ -57,6 +57,24 @@ def load_model(path):
 
 def test_mkt(tmp_path):
     outcomes = fuzz(write_mkt(tmp_path / "a.mkt", pictures(3, (3, 4))), load_mkt, n_cases(400))
+    assert outcomes["loaded"] and outcomes["refused"]
+
+
+def load_stack(path):
+    try:
+        recording = open_recording(path, channel=1)
+        assert recording.count() < 200 and len(list(recording)) == recording.count()
+    except InputError as error:
+        assert "memory" not in str(error)
+        raise
+
+
+@pytest.mark.parametrize("flavour", [{}, {"imagej": True}, {"ome": True}], ids=str)
+def test_tiff(flavour, tmp_path):
+    array, options = pictures(6, (5, 6)).reshape(3, 2, 5, 6), {"metadata": {"axes": "TCYX"}}
+    outcomes = fuzz(
+        write_tiff(tmp_path / "a.tif", array, **options | flavour), load_stack, n_cases(150)
+    )
     assert outcomes["loaded"] and outcomes["refused"]
 
 

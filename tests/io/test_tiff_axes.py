@@ -66,6 +66,15 @@ def test_channels_within_a_pixel_and_without_names(tmp_path):
 def test_an_unknown_axis_is_named(tmp_path):
     with pytest.raises(InputError, match="axis E"):
         open_recording(write_axes(tmp_path / "a.tif", stack(5, 2), "TEYX"))
+    tifffile.imwrite(tmp_path / "b.tif", np.moveaxis(stack(5, 2), 1, 3), metadata={"axes": "TYXC"})
+    with pytest.raises(InputError, match="channels as the last axis"):
+        open_recording(tmp_path / "b.tif")
+
+
+def test_an_unknown_unit_is_named(tmp_path):
+    path = write_axes(tmp_path / "a.tif", stack(5), "TYX", "imagej", finterval=2, tunit="moon")
+    recording = open_recording(path)
+    assert recording.fps is None and "frame interval" in recording.warnings[0]
 
 
 @pytest.mark.parametrize("option", ["channel", "plane"])

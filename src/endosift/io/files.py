@@ -29,7 +29,8 @@ _CLUTTER = {
 }
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,200})")
 # Not the links of a longer chain, such as a date or a DICOM UID.
-_NUMBER = re.compile(r"((?<![0-9][.,])[0-9]{1,200}[.,][0-9]{1,200}(?![.,]?[0-9])|[0-9]{1,200})")
+_DECIMAL = r"(?<![0-9][.,])[0-9]{1,200}[.,][0-9]{1,200}(?:e[-+][0-9]{2})?(?![.,]?[0-9])"
+_NUMBER = re.compile(rf"({_DECIMAL}|[0-9]{{1,200}})")
 _FRACTION = re.compile(r"[0-9][.,]([0-9]+)")
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +19,9 @@ _DERIVED = re.compile(
 _AXIS_WORD = re.compile(r"(?<![a-z])(c|ch|chan|channel|w|z|slice|plane)[-_= ]?$")
 _TIME_WORD = re.compile(r"(?<![a-z])(t|time|f|frame|h|m|min)[-_= ]?$")
 _CLOCK_UNIT = re.compile(r"(h|m|min|s|sec)(?![a-z])")
-_RUN_SECONDS = 1.0
 _ANY_WORD = re.compile(r"[a-z][-_= ]?$")
+# A run that has had no new image for this long may have been renamed.
+_RUN_SECONDS = 1.0
 
 
 class _Name(NamedTuple):
@@ -57,7 +59,7 @@ class RunFollower:
     def __init__(self, first: Path | None = None, title: str | None = None) -> None:
         self._title = title
         self._last = _names([first])[0] if first else None
-        self._is_settled, self._heard = first is not None, -math.inf
+        self._is_settled, self._heard = first is not None, math.inf
 
     def takes(self, path: Path, now: float) -> bool:
         """Whether the next image, which appeared at this time in seconds, is a frame."""
@@ -79,7 +81,7 @@ class RunFollower:
         is_twin = (
             name.pattern == self._last.pattern or name.tokens[1::2] == self._last.tokens[1::2] != []
         )
-        is_running = self._is_settled and (now - self._heard < _RUN_SECONDS or self._heard < 0)
+        is_running = self._is_settled and now - self._heard < _RUN_SECONDS
         return not (is_twin or is_running)
 
 
@@ -146,7 +148,7 @@ def _by_number(names: list[_Name]) -> list[list[_Name]]:
     for field in varying:
         others = [columns[other] for other in varying if other != field]
         if others and _is_label(names[0], field, columns[field], others):
-            groups = _grouped(names, lambda name, field=field: name.number(field))  # type: ignore[misc]
+            groups = _grouped(names, partial(_Name.number, field=field))
             return [part for group in groups for part in _by_number(group)]
     return [names]
 
@@ -157,12 +159,12 @@ def _is_label(name: _Name, field: int, values: list[float], others: list[list[fl
     n_values = len(set(values))
     if 2 * n_values > len(values) or _TIME_WORD.search(before) or _CLOCK_UNIT.match(after):
         return False
-    if _AXIS_WORD.search(before):
+    if _AXIS_WORD.search(before) or before[-1:].isalpha():
         return True
     is_small = len(name.pattern) == 3 and max(values) - min(values) < 4 * n_values
-    return bool(_ANY_WORD.search(before) or is_small) and any(
-        _restarts(counter, values) for counter in others if len(set(counter)) >= n_values
-    )
+    # The seconds of a clock start again too, but from 0, and after no word.
+    counters = (c for c in others if _ANY_WORD.search(before) or is_small or min(c) == 1)
+    return any(len(set(counter)) >= n_values and _restarts(counter, values) for counter in counters)
 
 
 def _restarts(counter: list[float], labels: list[float]) -> bool:

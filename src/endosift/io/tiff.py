@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -78,24 +78,28 @@ class TiffRecording(Recording):
         else:
             across, down, in_um = tiff_metadata.resolution(tiff, page)
             self._set_spacing(across, down, in_um=in_um)
+        for quantity in tiff_metadata.in_unknown_units(tiff):
+            self._warn(f"states its {quantity} in a unit that is not known, so that is not used.")
 
     def _select(self, series: Series) -> None:
         """List the picture of each frame."""
         along = _time_axis(series, self._hints.channel is not None, self._hints.plane is not None)
-        here, wanted = series.places[series.is_here], np.ones(len(series.places), bool)
-        for axis, option in ((_CHANNEL, "channel"), (_DEPTH, "plane")):
+        times = series.places[:, along]
+        first, last = times[series.is_here].min(), times[series.is_here].max()
+        wanted = (first <= times) & (times <= last)
+        for axis in (_CHANNEL, _DEPTH):
             if axis != along and series.sizes[axis] > 1:
-                is_given = getattr(self._hints, option) is not None
-                # A file that holds one channel of a set stands for that channel.
-                is_implied = not is_given and len(set(here[:, axis])) == 1 and series.files
-                index = here[0, axis] if is_implied else self._choose(option, series.sizes[axis])  # type: ignore[arg-type]
-                wanted &= series.places[:, axis] == index
-        first, last = here[:, along].min(), here[:, along].max()
-        rows = np.flatnonzero(
-            wanted & (first <= series.places[:, along]) & (series.places[:, along] <= last)
-        )
-        self._list_frames(series, rows, series.places[rows, along] - first)
+                wanted &= series.places[:, axis] == self._index_along(series, axis)
+        self._list_frames(series, np.flatnonzero(wanted), times[wanted] - first)
         self._check_length(series, along)
+
+    def _index_along(self, series: Series, axis: int) -> int:
+        option: Literal["channel", "plane"] = "channel" if axis == _CHANNEL else "plane"
+        here = np.unique(series.places[series.is_here, axis])
+        # A file that holds one channel of a set stands for that channel.
+        if series.files and len(here) == 1 and getattr(self._hints, option) is None:
+            return int(here[0])
+        return self._choose(option, series.sizes[axis])
 
     def _list_frames(self, series: Series, rows: Array, indices: Array) -> None:
         if not len(rows) or indices.max() > 2 * len(rows) + 100:
@@ -150,30 +154,33 @@ class TiffRecording(Recording):
 
 
 def _all_series(pages: TiffPages, tiff: "TiffFile", header_only: bool) -> list[Series]:
-    first, count = pages.page(tiff, 0), pages.count
-    ome = (
-        ome_series(first.description, pages.path, count, header_only=header_only)
-        if tiff.is_ome
-        else []
-    )
-    imagej = [tiff_metadata.imagej_series(tiff, count)] if tiff.is_imagej else []
-    if count == 1 and header_only:
-        # One page of a larger stack is a picture like any other.
-        stated = [*ome, *imagej, regular_series("T", [1], 1)][0]
+    """With `header_only`, the file is one page, and so a picture even if it is part of a stack."""
+    first, count, found = pages.page(tiff, 0), pages.count, []
+    if tiff.is_ome:
+        found = ome_series(first.description, pages.path, count, header_only=header_only)
+    if tiff.is_imagej and not found:
+        found = [tiff_metadata.imagej_series(tiff, count)]
+    if header_only:
         alone = regular_series("T", [max(pages.declared, 1)], 1)
-        return [replace(alone, spacing=stated.spacing, fps=stated.fps)]
-    if ome or imagej:
-        return ome or imagej
-    if scanimage := tiff_metadata.scanimage_series(first, count):
-        return [scanimage]
+        return [replace(alone, spacing=found[0].spacing, fps=found[0].fps) if found else alone]
+    if not found and (scanimage := tiff_metadata.scanimage_series(first, count)):
+        found = [scanimage]
+    return found or _shaped_series(pages, tiff) or [regular_series("T", [count], count)]
+
+
+def _shaped_series(pages: TiffPages, tiff: "TiffFile") -> list[Series]:
     try:
-        shaped = tiff_metadata.shaped_series(partial(pages.page, tiff), count, pages.per_page)
+        return tiff_metadata.shaped_series(partial(pages.page, tiff), pages.count, pages.per_page)
     except UnknownAxisError as error:
+        if str(error) in "YX":
+            raise InputError(
+                f"{pages.path}: has its channels as the last axis, so its pages are not pictures. "
+                "Save it with the axes TCYX."
+            ) from None
         raise InputError(
-            f"{pages.path}: has an axis {str(error)[:1]}, which is not time, depth or channel. "
-            "Save one stack for each index along it."
+            f"{pages.path}: has an axis {error}, which is not time, depth or channel. Save one "
+            "stack for each index along it."
         ) from None
-    return shaped or [regular_series("T", [count], count)]
 
 
 def _time_axis(series: Series, has_channel: bool = False, has_plane: bool = False) -> int:

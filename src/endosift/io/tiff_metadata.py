@@ -207,6 +207,18 @@ def resolution(tiff: "TiffFile", page: "TiffPage") -> tuple[float | None, float 
     return size, scaled(down, imagej.get("yunit", unit), MICROMETRES), True
 
 
+def in_unknown_units(tiff: "TiffFile") -> list[str]:
+    """Name what ImageJ's metadata states in a unit that cannot be converted."""
+    imagej = tiff.imagej_metadata or {}
+    known = {
+        "pixel size": str(imagej.get("unit") or "um").casefold()
+        in {*MICROMETRES, "pixel", "pixels"},
+        "frame interval": str(imagej.get("tunit") or "s").casefold()
+        in {*SECONDS, "frame", "frames"},
+    }
+    return [quantity for quantity, is_known in known.items() if not is_known]
+
+
 def scaled(value: Any, unit: Any, factors: dict[str, float]) -> float | None:
     """Return a stated length or time in micrometres or seconds; None if the unit is unknown."""
     return positive((positive(value) or 0) * factors.get(str(unit).casefold(), 0))

@@ -8,6 +8,7 @@ from sample_files import pictures, read, write_folder, write_hdf5, write_mat, wr
 from endosift.errors import InputError
 from endosift.io import image, tiff
 from endosift.io.discovery import find_recordings
+from endosift.io.labels import read_labels
 from endosift.io.readers import open_recording
 
 
@@ -133,6 +134,16 @@ def test_finding_stills_parses_none_of_them(suffix, folder, monkeypatch):
 def test_the_bin_of_a_network_drive_is_skipped(name, folder):
     write_folder(write_folder(folder, pictures(2)) / name, pictures(2))
     assert find_recordings([folder]) == [folder]
+
+
+def test_masks_and_a_bin_are_not_trained_on(folder):
+    for name in ("#recycle", "tumour"):
+        fill(write_folder(folder / name / "p1", pictures(2)), ["frame1_mask.png"])
+    rows = read_labels(folder)
+    assert [(row.label, row.path.name) for row in rows] == [
+        ("tumour", f"frame{n}.png") for n in (0, 1)
+    ]
+    assert "frame1_mask.png" in rows.warnings[0]
 
 
 def test_what_is_skipped_is_named(folder):

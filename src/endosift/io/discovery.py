@@ -5,13 +5,14 @@ import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from endosift._wording import counted
 from endosift.errors import InputError
 from endosift.io.addresses import address_of, on_disk
 from endosift.io.files import NoPictureError, has_suffix, in_natural_order, is_clutter, list_folder
-from endosift.io.folder import Listing
+from endosift.io.folder import Listing, addresses_in
 from endosift.io.hints import listed
 from endosift.io.readers import contents_of, is_recording_file, list_recordings
 from endosift.io.writers import EXPORT_MARK, is_exported_file
@@ -142,8 +143,7 @@ class _Search:
                 continue
             listing = self._listing(folder, [path for path in files if self._is_read(path)])
             yield from (address for address, _ in _runs(folder, listing))
-            for path, contents in listing.files.items():
-                yield from [address_of(path, part) for part in contents.parts] or [path]
+            yield from listing.addresses
 
     def _listing(self, folder: Path, files: list[Path] | None = None) -> Listing:
         if folder not in self._listings:
@@ -172,15 +172,10 @@ def _runs(folder: Path, listing: Listing) -> list[tuple[Path, list[Path]]]:
 
 
 def _in_file(path: Path) -> list[Path]:
-    try:
-        contents = contents_of(path)
-    except NoPictureError:
-        return [path]
-    return (
-        [address_of(path, part) for part in contents.parts]
-        if contents and contents.parts
-        else [path]
-    )
+    with suppress(NoPictureError):
+        if contents := contents_of(path):
+            return addresses_in(path, contents)
+    return [path]
 
 
 def _is_folder(path: Path) -> bool:

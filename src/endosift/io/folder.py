@@ -10,6 +10,7 @@ from pathlib import Path
 
 from endosift._types import Array
 from endosift.errors import InputError
+from endosift.io.addresses import address_of
 from endosift.io.files import DamagedError, MemoryShortError, reading
 from endosift.io.hints import AxisError, Hints, listed
 from endosift.io.name_patterns import derived_files, group_by_name, matching_pattern
@@ -41,6 +42,18 @@ class Listing:
     strays: list[Path] = field(default_factory=list)
     without_pictures: list[Path] = field(default_factory=list)
     times: dict[Path, float] = field(default_factory=dict)
+
+    @property
+    def addresses(self) -> list[Path]:
+        """Those of the recordings in `files`."""
+        return [
+            address for path, held in self.files.items() for address in addresses_in(path, held)
+        ]
+
+
+def addresses_in(path: Path, contents: Contents) -> list[Path]:
+    """Return the address of each recording in a file."""
+    return [address_of(path, part) for part in contents.parts] or [path]
 
 
 def sort_files(files: Mapping[Path, Contents | None], stills: bool) -> Listing:

@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from endosift._wording import counted
 from endosift.errors import InputError
 from endosift.io.discovery import walk_folders
-from endosift.io.files import list_folder, reading
+from endosift.io.files import in_natural_order, list_folder, reading
+from endosift.io.hints import listed
 from endosift.io.label_checks import (
     Opener,
     Problem,
@@ -24,7 +26,7 @@ from endosift.io.label_columns import is_header
 from endosift.io.label_names import doubtful_labels, one_spelling, standard_labels, with_patients
 from endosift.io.label_row import MINUS, UNSURE, LabelRow, parse_label, parse_name
 from endosift.io.label_sheets import Unreadable, sheet_rows
-from endosift.io.readers import is_recording_file, open_recording
+from endosift.io.readers import list_recordings, open_recording
 from endosift.io.sheets import frame_sheet, read_sheets
 
 if TYPE_CHECKING:
@@ -143,7 +145,7 @@ def _entries(
         return read(sheet, "data frame", Path.cwd(), warnings=warnings)
     with reading(table, "label table"):
         if table.is_dir():
-            return list(_folder_rows(table))
+            return list(_folder_rows(table, warnings))
         sheets = read_sheets(table, is_header, warnings.append)
         if not sheets:
             raise InputError(
@@ -157,12 +159,17 @@ def _entries(
         return entries
 
 
-def _folder_rows(top: Path) -> Iterator[LabelRow]:
+def _folder_rows(top: Path, warnings: list[str]) -> Iterator[LabelRow]:
     top = Path(os.path.abspath(top))  # noqa: PTH100 (resolving would rename linked folders)
     for folder in walk_folders(top):
         class_name, patient_name, *_ = *folder.relative_to(top).parts, "", ""
         if label := parse_label(class_name):
-            for path in filter(is_recording_file, list_folder(folder)):
+            found = list_recordings(list_folder(folder), stills=True)
+            if others := [path.name for path in (*found.strays, *found.without_pictures)]:
+                warnings.append(
+                    f"{folder.name}: left out, as masks or not pictures: {listed(others)}."
+                )
+            for path in in_natural_order(chain(found.addresses, *found.runs.values())):
                 written = path.relative_to(top).as_posix()
                 origin = f"{top.name}/{written}"
                 yield LabelRow(

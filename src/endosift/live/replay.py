@@ -43,3 +43,6 @@ class Replay(Source):
 
     def files(self) -> list[Path]:
         return self._recording.files
+
+    def digest(self) -> str:
+        return self._recording.digest()

@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Event
 
 from endosift._types import Array
+from endosift.io.files import files_digest
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,3 +68,7 @@ class Source(ABC):
     def files(self) -> list[Path]:
         """The files that the frames so far came from, in order; none for a device or stream."""
         return []
+
+    def digest(self) -> str | None:
+        """What `Recording.digest` gives for the frames so far; None for a device or stream."""
+        return files_digest(self.files()) if self.files() else None

@@ -11,7 +11,6 @@ import numpy as np
 
 from endosift.errors import InputError, naming
 from endosift.io.atomic import atomic_folder, locked
-from endosift.io.files import files_digest
 from endosift.io.locations import remember
 from endosift.live.commentary import Commentary
 from endosift.live.session import Session, Sink
@@ -147,8 +146,7 @@ def _tables(
 
 def _digest(source: Source) -> str | None:
     with suppress(InputError):  # An acquisition program may delete its older images.
-        if files := source.files():
-            return files_digest(files)
+        return source.digest()
     return None
 
 

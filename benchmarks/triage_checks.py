@@ -1,9 +1,9 @@
 """Print the built-in triage's figures, with 95% intervals.
 
-    python benchmarks/triage_checks.py [real] [conditions] [noise] [unseen]
+    python benchmarks/triage_checks.py [real] [blur] [conditions] [noise] [strands] [unseen]
 
-`real` reads the folder that ENDOSIFT_DATA names. The rest are simulated, with seeds that the model
-was not trained on.
+`real` and `blur` read the folder that ENDOSIFT_DATA names. The rest are simulated, with seeds that
+the model was not trained on.
 """
 
 import csv
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -137,6 +138,52 @@ def real():
         row(f"{name}, as stills", f"{kept(frames)}; lost: {lost}", "")
 
 
+def defocused(image, rng, grain=0):
+    """Blurred by a Gaussian of 4% of the diameter, with new grain of so many grey levels."""
+    noise = cv2.GaussianBlur(rng.normal(size=image.shape), (0, 0), len(image) / 300)
+    return cv2.GaussianBlur(image, (0, 0), 0.04 * len(image)) + grain * noise / noise.std()
+
+
+def under_bubble(image, rng, rim=0, transmission=0):
+    """With a disc over 60 to 85% of the field, which is flat and dark, or dims the tissue."""
+    y, x = np.indices(image.shape) / len(image) - 0.5 + rng.uniform(-0.05, 0.05, (2, 1, 1))
+    beyond = np.hypot(x, y) - rng.uniform(0.39, 0.46)
+    inside = transmission * image + 12 + rng.normal(0, 2, image.shape)
+    covered = inside + (image - inside) * (1 + np.tanh(beyond / 0.01)) / 2
+    return covered + rim * np.exp(-((beyond / 0.012) ** 2))
+
+
+def blur():
+    data = Path(os.environ["ENDOSIFT_DATA"], "oesophagus")
+    lines = table(data / "labels.csv")[::10]
+    changes = {
+        "defocus of 4% of the diameter": defocused,
+        "the same, with grain of 3 grey levels": partial(defocused, grain=3),
+        "the same, with grain of 8 grey levels": partial(defocused, grain=8),
+        "a dark bubble": under_bubble,
+        "a bubble with a bright rim": partial(under_bubble, rim=150),
+        "a bubble that lets 15% through": partial(under_bubble, transmission=0.15),
+    }
+    heading("Real stills, altered", "Rejected", "With the reason `blur`")
+    for name, change in changes.items():
+        frames, rng = [], np.random.default_rng(0)
+        for line in lines:
+            image = cv2.imread(str(data / line["path"]), cv2.IMREAD_GRAYSCALE)
+            altered = np.where(image > 0, change(image.astype(float), rng).clip(1, 255), 0)
+            (result,) = endosift.analyze(altered.astype(np.uint8)[None], stills=True)
+            frames.append(Judged(line["patient"], "noise", result.quality, result.reason))
+        row(name, rejected(frames, "noise"), sum(frame.reason == "blur" for frame in frames))
+
+
+def strands():
+    heading("Simulated strands, MPEG-1", "Informative kept", "Noise among them rejected")
+    noises = ("grain", "lines", "white")
+    base = replace(MIXED, tissues=("nerves", "elastin"), noises=noises, noise_share=0.3)
+    for grain in (1, 2, 3, 4):
+        frames = simulated(replace(base, motion_share=0, grain=grain, seed=50 + grain))
+        row(f"`--grain {grain}`", kept(frames), rejected(frames, "noise"))
+
+
 def conditions():
     heading("Simulated, MPEG-1", "Informative kept", "Noise rejected", "Motion rejected")
     changes = {
@@ -185,6 +232,6 @@ def unseen():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (real, conditions, noise, unseen)}
+    checks = {check.__name__: check for check in (real, blur, conditions, noise, strands, unseen)}
     for name in sys.argv[1:] or checks:
         checks[name]()

@@ -28,11 +28,13 @@ _PARTLY_CLIPPED = 0.3
 _PLAINLY_STEEP = 1.6
 _MOSTLY_GRAIN = -0.2
 _WALL_DISCOUNT = 0.2
+_GRAIN_DISCOUNT = 0.4
+_FAR_CLEARER = 4.0
 
 # Each pair gives the values at which a sign counts for nothing, and in full.
 _FEW_LEVELS = (14, 30)
 _MOSTLY_CLIPPED = (0.55, 0.85)
-_LOST_DETAIL = (0.11, 0.06)
+_LOST_DETAIL = (0.105, 0.078)
 _STEEP = (1.15, 1.5)
 _FINE_GRAIN = (-0.2, -0.3)
 _NOTHING_BUT_GRAIN = (-0.33, -0.39)
@@ -40,7 +42,8 @@ _BUBBLE_EDGE = (0.2, 0.32)
 _SMALL_CELLS = (-0.1, 0.2)
 _MOVING_MATCH = (0.4, 0.6)
 _STRANDS = (2.0, 4.0)
-_SHARED_STRANDS = (2.4, 4.4)
+_SHARED_STRANDS = (2.3, 4.3)
+_GRAINY = (0.05, -0.25)
 _BRIGHT_WALLS = (0.0, 0.25)
 
 
@@ -165,8 +168,11 @@ class SecondCues(FirstCues):
         return [sum(super()._own_cues(view)) * (1 - discount)]
 
     def _witnessed_cues(self, view: View, witnesses: list[Neighbour]) -> list[float]:
+        witnessed, alone, misfit, *others = super()._witnessed_cues(view, witnesses)
+        # Grain differs from frame to frame, and so accounts for part of a misfit.
+        misfit *= 1 - _GRAIN_DISCOUNT * _ramp(view.derived(_second_signs).above_grain, *_GRAINY)
         # Streaks come again, since they count for less where a neighbour can vouch for the frame.
-        return [*super()._witnessed_cues(view, witnesses), *self._own_cues(view)]
+        return [witnessed, alone, misfit, *others, *self._own_cues(view)]
 
     def shows_tissue(self, view: View) -> bool:
         signs = view.derived(_second_signs)
@@ -250,6 +256,8 @@ def _signs_of_tissue(view: View, neighbours: list[Neighbour]) -> Iterator[float]
     own = strand_score(view)
     yield _ramp(own, *_STRANDS)
     others = [each.view for each in neighbours if each.view.derived(_second_signs).in_doubt]
+    # A neighbour whose strands are far clearer shows something else, and matches only by chance.
+    others = [each for each in others if strand_score(each) < max(own, 0) + _FAR_CLEARER]
     for score in (moving_score, resting_score):
         together = sum(score(view, each) for each in others) / math.sqrt(len(others) or 1)
         yield _ramp(together + own / 2, *_SHARED_STRANDS)

@@ -45,7 +45,7 @@ _STRANDED = ("elastin", "nerves")
 # The classes are fitted with equal weight. Keeping noise costs more than losing the faintest
 # tissue. Motion is the rarer class, and rarer still among stills, which people choose.
 _NOISE_ODDS = 2.0
-_MOTION_ODDS = 0.8
+_MOTION_ODDS = 0.42
 _MOTION_ODDS_IN_STILLS = 0.055
 _NO_STREAKS = ("jump", "press")
 

@@ -59,6 +59,7 @@ def summary_of(results, classes=(), **changes):
         "classes": list(classes),
         "verdict": {"tissue": classes[0], "confidence": 0.8, "share": 0.5} if classes else None,
         "field": {},
+        "fields": [],
         "scale": None,
         "warnings": [],
         "version": "0",

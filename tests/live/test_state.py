@@ -13,10 +13,10 @@ class Run:
         self.now, self.arrivals = 0.0, []
         self.state = LiveState([], clock=lambda: self.now)
 
-    def frames(self, count, interval=0.1, judged=True):
+    def frames(self, count, interval=0.1, judged=True, is_backlog=False):
         for _ in range(count):
             self.now += interval
-            self.state.hear(self.now)
+            self.state.hear(self.now, is_backlog=is_backlog)
             if judged and self.arrivals:
                 result = FrameResult(len(self.arrivals) - 1)
                 arrived = self.arrivals[-1]
@@ -65,14 +65,14 @@ def test_a_slow_source_is_not_a_stalled_one():
 @pytest.mark.parametrize("backlog", [0, 200])
 def test_a_slow_source_has_a_steady_status_and_its_true_delay(backlog):
     run, statuses = Run(), []
-    run.frames(backlog, interval=0.01)
+    run.frames(backlog, interval=0.01, is_backlog=True)
+    run.now += 2.5
     for _ in range(12):
         run.frames(1, interval=0)
         for _ in range(5):
             run.now += 0.5
             statuses.append(run.shown()[0])
-    # After a backlog, nothing tells the first long gap from a stall.
-    expected = ["live", "stalled", "starting", "live"] if backlog else ["starting", "live"]
+    expected = ["live"] if backlog else ["starting", "live"]
     assert [status for status, _ in groupby(statuses)] == expected
     assert run.state.snapshot()[0]["delay"] == pytest.approx(2.5)
 

@@ -35,6 +35,11 @@ def test_names_cannot_become_markup(tmp_path):
     assert "<script>alert" not in (tmp_path / "index.html").read_text("utf-8")
 
 
+def test_a_name_that_is_not_unicode_still_gets_its_page(tmp_path):
+    path = report_of(tmp_path, scripted("i"), source="clip\udcff.tif")
+    assert "clip?.tif" in path.read_text("utf-8")
+
+
 def test_pictures_give_way_so_that_a_long_recording_fits_the_page(tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "PAGE_LIMIT", 1_000_000)
     path = report_of(tmp_path, scripted("iiim" * 1500), view=textured_view(96))

@@ -147,6 +147,20 @@ def test_a_spreadsheet_names_recordings_as_people_do(tmp_path):
         load(study, tmp_path, "file,class\nother,a\nother.npy,b\n")
 
 
+def test_images_at_the_top_of_a_study_are_one_more_recording(tmp_path):
+    study = study_of(tmp_path / "study", "stray.png", "p1/a.npy", "p2.npy")
+    found = {each.name: each.suggested_patient for each in study.entries.values()}
+    assert found == {"study": "study", "p1/a.npy": "p1", "p2.npy": "p2"}
+
+
+def test_a_damaged_model_counts_as_none(tmp_path):
+    study = study_of(tmp_path, "a.npy")
+    study.folder.mkdir()
+    study.model_file.write_bytes(b"cut off")
+    assert analysed(study)[0].state == "new"
+    assert "tissue.model" in study.model_error
+
+
 def test_a_spreadsheet_of_frames_and_images_spares_the_labels_given_here(tmp_path):
     study = study_of(tmp_path / "study", "clip.npy", "stills/im1.png", "stills/im2.png")
     clip, stills = entry(study, "clip.npy"), entry(study, "stills")

@@ -1,5 +1,6 @@
 """The live loop: frames from a source, through the `Analyzer`, to whoever listens."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -49,7 +50,9 @@ class Session:
                 if taken is None:
                     self._deliver([], None)
                 else:
-                    self._analyse(*taken)
+                    gap, arrival = taken
+                    # With no limit on the lag, every frame can wait.
+                    self._analyse(gap, arrival, arrival.can_wait and math.isfinite(max_lag))
                     if inbox.is_empty:
                         self._analyzer.work_ahead()
         finally:
@@ -59,7 +62,7 @@ class Session:
         if inbox.error is not None:
             raise inbox.error
 
-    def _analyse(self, gap: Gap, arrival: Arrival) -> None:
+    def _analyse(self, gap: Gap, arrival: Arrival, is_backlog: bool) -> None:
         # Start-up lasts until the frames that queued while the field was found are worked off.
         self._started |= arrival.clock >= self._idle_since or gap.count > 0
         if self._state.status == "stalled":
@@ -68,7 +71,7 @@ class Session:
             if self._shape not in (None, arrival.pixels.shape):
                 self._deliver(self._analyzer.restart(), None)
             self._shape = arrival.pixels.shape
-        self._state.hear(arrival.clock, gap.count)
+        self._state.hear(arrival.clock, gap.count, is_backlog=is_backlog)
         for time in gap.times():
             self._arrived.append(arrival.clock)
             self._deliver(self._analyzer.feed(self._analyzer.admit(None, time)), None)

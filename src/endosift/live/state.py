@@ -105,12 +105,15 @@ class LiveState:
         self._delays: deque[tuple[float, float]] = deque(maxlen=HISTORY)
         self._ending: tuple[str, str | None] | None = None
 
-    def hear(self, arrived: float, n_dropped: int = 0) -> None:
-        """Note that the analysis has taken a frame, which arrived then, after so many lost."""
+    def hear(self, arrived: float, n_dropped: int = 0, *, is_backlog: bool = False) -> None:
+        """Note that the analysis has taken a frame, which arrived then, after so many lost.
+
+        A backlog, such as the images that a folder held at the start, says nothing of the pace.
+        """
         with self._lock:
             if self._status() == "stalled":
                 self._resumed, self._site = arrived, _Site(self._model)
-            if self._heard is not None:
+            if self._heard is not None and not is_backlog:
                 self._intervals.append((arrived - self._newest_arrival) / (n_dropped + 1))
             self._heard, self._newest_arrival = self._clock(), arrived
 
@@ -127,7 +130,7 @@ class LiveState:
             if result.repeat_of is None:
                 self.counts[result.quality] += 1
                 self._history.append((result, delivery.work))
-                self._delays.append((delivery.arrived, delivery.delay))
+                self._delays.append((delivery.arrived + delivery.delay, delivery.delay))
             if delivery.frame is not None:
                 self._trail.add(delivery.frame)
                 self._site.add(delivery.frame)
@@ -179,9 +182,9 @@ class LiveState:
             return self._trail.news(after)
 
     def _current_delay(self) -> float:
-        """The median over the last second's frames; earlier ones may have come at another pace."""
+        """The median of the last second's results, since the pace may have changed."""
         since = self._delays[-1][0] - 1
-        return statistics.median(delay for arrived, delay in self._delays if arrived >= since)
+        return statistics.median(delay for ready, delay in self._delays if ready >= since)
 
     def _patience(self) -> float:
         """Seconds of silence that make a stall. A gap like a recent one is the source's pace."""

@@ -18,7 +18,9 @@ def render(template_name: str, **context: object) -> str:
     embeds data in a script element with ``value | tojson``, and an encoded picture with
     ``value | data_url("image/png")``.
     """
-    return _environment().get_template(template_name).render(**context)
+    page = _environment().get_template(template_name).render(**context)
+    # A file's name need not be valid Unicode.
+    return page.encode(errors="replace").decode()
 
 
 def data_url(content: bytes, media_type: str = "image/jpeg") -> Markup:

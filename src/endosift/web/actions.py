@@ -143,9 +143,9 @@ class Actions:
     ) -> dict[str, int]:
         def work(*, progress: Progress, cancel: Event) -> None:
             order = Order(kind, keep, format)
-            self.export_notes[kind] = export_study(
-                self.study, order, progress=progress, cancel=cancel
-            )
+            notes = export_study(self.study, order, progress=progress, cancel=cancel)
+            top = f"{self.study.source}{os.sep}"
+            self.export_notes[kind] = [note.replace(top, "") for note in notes]
 
         return {"job": self.jobs.start(Job("Exporting", work))}
 

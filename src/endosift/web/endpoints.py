@@ -53,7 +53,7 @@ def route(method: str, path: str, handler: Handler, owner: Callable[[Request], o
 
 def page(template: str, **context: Any) -> Response:
     """Return one of the app's pages."""
-    return HTMLResponse(render(f"app/{template}.html", **context).encode(errors="replace"))
+    return HTMLResponse(render(f"app/{template}.html", **context))
 
 
 def _as_response(answer: object) -> Response:

@@ -112,6 +112,8 @@ class Jobs:
             job.error = str(error)
         except Exception as error:  # The page must hear of it, and the study stay open.
             _LOG.exception("%s failed.", job.title)
-            job.error = f"It failed unexpectedly ({error!r}). Please report it."
+            job.error = (
+                f"It failed unexpectedly ({type(error).__name__}: {error}). Please report it."
+            )
         finally:
             job.succeeded = bool(job.succeeded)

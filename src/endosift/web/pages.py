@@ -64,7 +64,7 @@ class Pages:
         return {
             "recordings": [self._row(result) for result in analysed(study)],
             "colours": [*palette.QUALITY_COLOURS.items(), *self._colours().items()],
-            "warnings": [*study.warnings, *[strays] * bool(n_strays)],
+            "warnings": [*study.warnings, *filter(None, (study.model_error, n_strays and strays))],
             "spreadsheets": spreadsheets_in(study),
         }
 
@@ -161,6 +161,7 @@ class Pages:
         )
 
     def download(self, kind: Kind | Literal["model"]) -> Response:
+        self._refuse_if_blind()
         if kind == "model":
             return FileResponse(
                 own_file(self._study, self._study.model_file), filename="tissue.model"
@@ -178,6 +179,7 @@ class Pages:
         return StreamingResponse(chunks, 200, headers, "application/zip", closing)
 
     def validation(self, file: str) -> Response:
+        self._refuse_if_blind()
         path = own_file(self._study, self._study.exports / "validation" / file)
         if not path.is_file():
             raise InputError("That is not a file.")
@@ -193,6 +195,10 @@ class Pages:
         if self._options.blind:
             return RedirectResponse("recordings")
         return self._page(template, **context)
+
+    def _refuse_if_blind(self) -> None:
+        if self._options.blind:
+            raise InputError("Exports are hidden during a blind reading.")
 
     def _colours(self) -> dict[str, str]:
         colours = zip(class_slots(self._study), cycle(palette.CLASS_COLOURS))

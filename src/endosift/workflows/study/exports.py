@@ -43,13 +43,13 @@ def export_study(
     progress: Progress | None = None,
     cancel: threading.Event | None = None,
 ) -> list[str]:
-    """Write ``exports/KIND`` from fresh results, and return notes on what it holds."""
+    """Write ``exports/KIND`` from fresh results, and return what it holds, then warnings."""
     report, output = monitor(progress, cancel), study.exports / order.kind
     if order.kind == "validation":
         with labels_of(study, report) as (labels, notes):
             evaluation = run_evaluation(labels, recipe_of(study), "tissue")
         evaluation.save(output, force=True)
-        return notes
+        return ["Every patient was tested by a model that had not seen them.", *notes]
     analyze_study(study, progress=report)
     results = analysed(study)
     done = [result for result in results if result.state == "done"]

@@ -134,13 +134,10 @@ def usable_tables(
 
 def class_slots(study: Study) -> list[str | None]:
     """Return the class of each number key, giving one to every class that is in use."""
-    with study.changing():
-        slots = study.options.classes
-        known = {spelling_key(name) for name in slots if name}
-        new = [name for key, name in classes_in_use(study).items() if key not in known]
-        if new:
-            study.set_options(classes=[*slots, *new])
-        return [*slots, *new]
+    if _with_new_classes(study) != study.options.classes:
+        with study.changing():
+            study.set_options(classes=_with_new_classes(study))
+    return study.options.classes
 
 
 def add_class(study: Study, text: str) -> None:
@@ -199,6 +196,12 @@ class _Spellings:
 def _standard(text: str) -> str | None:
     name = parse_label(text)
     return name and (reserved_label(name) or name)
+
+
+def _with_new_classes(study: Study) -> list[str | None]:
+    slots = study.options.classes
+    known = {spelling_key(name) for name in slots if name}
+    return [*slots, *(name for key, name in classes_in_use(study).items() if key not in known)]
 
 
 def _edited(study: Study, entry: Entry, rows: Sequence[Row], edit: Edit) -> list[Row]:

@@ -125,6 +125,7 @@ class Study:
         self.labels = StudyTable(self.folder / "labels.csv", label_columns)
         self.failures: dict[Path, str] = {}
         self.warnings: list[str] = []
+        self.model_error: str | None = None
         #: The full path of a table's `path`.
         self.locate = cache(lambda cell: Path(os.path.normpath(self.folder / parse_path(cell))))
         self._entries: dict[str, Entry] | None = None
@@ -157,7 +158,7 @@ class Study:
             paths = find_recordings([self.source], on_skipped=warnings.append)
         except InputError as error:
             paths, warnings = [], [str(error)] if "Skipped" in str(error) else []
-        top = _common_folder(paths)
+        top = self._common_folder(paths)
         entries = [self._entry(path, top) for path in paths]
         unfit = [entry for entry in entries if not self._fits_a_table(entry)]
         warnings += [f"{e.name}: a table cannot hold this name. Rename it." for e in unfit]
@@ -221,7 +222,9 @@ class Study:
 
     def describe(self, changes: Mapping[Entry, Row]) -> None:
         """Set some of the `DETAILS` of some recordings, in both tables."""
-        changes = {entry: _checked(cells) for entry, cells in changes.items()}
+        changes = {entry: _checked(cells) for entry, cells in changes.items() if cells}
+        if not changes:
+            return
         with self.changing():
             earlier = {entry: self.details_of(entry) for entry in self.entries.values()}
             changed = {id(earlier[e]): earlier[e] | changes[e] for e in changes if e in earlier}
@@ -266,9 +269,16 @@ class Study:
 
     @property
     def model(self) -> TissueModel | None:
-        """The study's tissue model, whether the app or a command trained it."""
+        """The study's tissue model, whether the app or a command trained it.
+
+        One that cannot be read counts as none, so that another can be trained; see `model_error`.
+        """
         if (now := stamp(self.model_file)) != self._model[0]:
-            self._model = now, as_tissue_model(self.model_file) if now else None
+            try:
+                self._model = now, as_tissue_model(self.model_file) if now else None
+                self.model_error = None
+            except InputError as error:
+                self._model, self.model_error = (now, None), str(error)
         return self._model[1]
 
     def _work_folder(self) -> Path:
@@ -277,10 +287,17 @@ class Study:
         is_writable = os.access(inside if inside.exists() else self.source, os.W_OK)
         return inside if inside.exists() or (is_writable and not apart.exists()) else apart
 
+    def _common_folder(self, paths: Sequence[Path]) -> Path:
+        """The study's own folder is a recording too if it holds images, and then has no say."""
+        parents = [path.parent if self.source in path.parents else self.source for path in paths]
+        return Path(os.path.commonpath(parents or [self.source]))
+
     def _entry(self, path: Path, top: Path) -> Entry:
         inside = self.folder.parent == self.source
         written = (Path(os.path.relpath(path, self.folder)) if inside else path).as_posix()
-        name = os.fsencode(path.relative_to(top).as_posix()).decode(errors="replace")
+        name = os.fsencode(
+            path.relative_to(top if top in path.parents else path.parent).as_posix()
+        ).decode(errors="replace")
         is_folder = os.path.isdir(on_disk(path))  # noqa: PTH112
         return Entry(short_digest(written), name, path, written, is_folder)
 
@@ -297,10 +314,6 @@ def short_digest(value: object) -> str:
 def filled(cells: Row, names: Iterable[str]) -> Row:
     """Return those of the named cells that are not empty."""
     return {name: cells[name] for name in names if cells.get(name)}
-
-
-def _common_folder(paths: Sequence[Path]) -> Path:
-    return Path(os.path.commonpath([path.parent for path in paths]) if paths else "")
 
 
 def _checked(cells: Row) -> Row:

@@ -99,7 +99,7 @@ def train_study(
         list(
             _cases(
                 study,
-                (row for row in getattr(training, "sites", ()) if row["predicted"] != row["label"]),
+                (row for row in training.sites if row["predicted"] != row["label"]),
             )
         ),
         earlier.balanced_accuracy if earlier else None,

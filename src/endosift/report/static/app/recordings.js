@@ -132,7 +132,7 @@ class RecordingList {
 
   #analysis({ state, error, counts, verdict, warnings }) {
     if (state === "new") return [element("span", { className: "muted" }, "Not analysed yet")];
-    if (state === "failed") return [element("p", { className: "failure small" }, element("strong", {}, "Failed. "), inWords(error))];
+    if (state === "failed") return [element("p", { className: "failure small" }, element("strong", {}, "Failed: "), inWords(error))];
     const total = Object.values(counts).reduce((sum, n) => sum + n, 0) || 1;
     const bar = element("div", { className: "shares" }, ...Object.entries(counts).map(([quality, n]) => {
       const part = coloured(element("span", { title: `${quality}: ${percent(n / total)}` }), this.colours.get(quality));
@@ -192,7 +192,7 @@ class RecordingList {
       this.#describe(before);
       this.#tell("Undone.");
     };
-    this.#tell(`${verb} ${counted(changes.length, "row")}. Check that each is on its own recording, and that one patient has one code. `,
+    this.#tell(`${verb} ${counted(changes.length, "row")}. Please check them. `,
       element("button", { className: "link", onclick }, "Undo"));
   }
 

@@ -5,9 +5,13 @@ const SETTINGS_IN_WORDS = new Map([
   ["stills", "“separate images” under “Field and scale”"],
   ["field", "the field under “Field and scale”"],
   ["pixel_size", "the scale under “Field and scale”"],
-  ["background", "the healthy class"],
+  ["background", "“Is one class healthy tissue?”"],
 ]);
-const inWords = (message) => message.replace(/`(\w+)`/g, (_, name) => SETTINGS_IN_WORDS.get(name) ?? `“${name}”`);
+const inWords = (message) => message.replace(/`(\w+)`/g, (_, name) => SETTINGS_IN_WORDS.get(name) ?? `“${name}” (which needs the command line)`);
+
+function rewordNotes(root) {
+  for (const note of root.querySelectorAll(".note")) note.textContent = inWords(note.textContent);
+}
 
 // A GET, or with a body a POST. It throws an Error whose message can be shown as it is.
 async function request(path, body) {

@@ -106,7 +106,7 @@ class Study extends Observable {
     let shown = [];
     this.watchWith(path, (markup) => {
       const parts = [...new DOMParser().parseFromString(markup, "text/html").body.children];
-      for (const note of parts.flatMap((part) => [...part.querySelectorAll(".warning, .note")])) note.textContent = inWords(note.textContent);
+      parts.forEach(rewordNotes);
       const texts = parts.map((part) => part.outerHTML);
       if (parts.length !== shown.length) target.replaceChildren(...parts);
       else parts.forEach((part, k) => texts[k] !== shown[k] && target.children[k].replaceWith(part));

@@ -38,6 +38,10 @@ class Box(NamedTuple):
         across = self.left < other.right and other.left < self.right
         return across and self.top < other.bottom and other.top < self.bottom
 
+    def holds_middle_of(self, other: "Box") -> bool:
+        across = self.left <= (other.left + other.right) / 2 < self.right
+        return across and self.top <= (other.top + other.bottom) / 2 < self.bottom
+
     def grown(self, rows: int, columns: int) -> "Box":
         return Box(self.top - rows, self.bottom + rows, self.left - columns, self.right + columns)
 

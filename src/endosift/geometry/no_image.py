@@ -44,7 +44,7 @@ def is_card(pixels: Array, mask: Mask | None = None) -> bool:
     lines, box = find_text(pixels, mask), Box.around(mask)
     # A dark frame of an export has its logo and scale bar in the corners.
     middle = box.grown((box.top - box.bottom) // 6, (box.left - box.right) // 6)
-    if not any(line.meets(middle) for line in lines):
+    if not any(middle.holds_middle_of(line) for line in lines):
         return False
     return not _has_picture(detail, coarse(without(mask, lines))[:-1, :-1], 0.15, 0.75, side=8)
 

@@ -55,9 +55,10 @@ def find_text(pixels: Array, mask: Mask, part: Box | None = None, sure: float = 
         least = sure + 2 * (cell > CELL and not is_tall)
         if np.count_nonzero(scores > least) >= _FEWEST_SURE_CELLS:
             counted = _centres(without(visible, found), cell, scores.shape)
-            lines = _lines(scores, least, counted, is_coarse=cell > CELL)
-            found += [line.scaled(cell, cell) for line in lines]
-    return [line.moved(rows.start, columns.start) for line in found]
+            cells = _lines(scores, least, counted, is_coarse=cell > CELL)
+            found += [line.scaled(cell, cell) for line in cells]
+    lines = (line.moved(rows.start, columns.start) for line in found)
+    return [line for line in lines if not _is_flicker(pixels[line.slices])]
 
 
 def find_slanted_text(pixels: Array, mask: Mask, part: Box) -> list[Box]:
@@ -139,6 +140,11 @@ def without(mask: Mask, lines: Iterable[Box]) -> Mask:
     for line in lines:
         mask[padded(line).slices] = False
     return mask
+
+
+def _is_flicker(piece: Array) -> bool:
+    """Whether all that is there could be a codec's blocks on a black frame."""
+    return piece.size == 0 or (piece.dtype == np.uint8 and int(np.ptp(piece)) < 12)
 
 
 def _pyramid(picture: Array) -> Iterator[tuple[int, Array]]:

@@ -14,6 +14,7 @@ from endosift.geometry.levels import change_map, floored, grey_level
 from endosift.geometry.text import (
     CONTEXT,
     FAINT,
+    SURE,
     find_slanted_text,
     find_text,
     has_moved,
@@ -34,10 +35,13 @@ _RISE = 1.45
 _FALL = 0.02
 _MOST_PARTS = 3
 _FULL_SEARCH = 32 * BLOCK
-_PATIENCE = 6 * BLOCK
-
+# For how many frames text stays blanked once it no longer shows: if it was doubtful, and if not.
+_PROBATION, _PATIENCE = 3, 6 * BLOCK
+_PLAIN = SURE + 2
 
 _Picture = Callable[[], Array]
+_Parts = Sequence[Box | None]
+_ALL: _Parts = (None,)
 
 
 @dataclass
@@ -45,6 +49,7 @@ class _Line:
     box: Box
     found_at: int
     until: int
+    patience: int
 
 
 class TextWatch:
@@ -64,6 +69,7 @@ class TextWatch:
         self._part = Box.around(mask).grown(*CONTEXT).slices
         self._whole = self._visible = np.ascontiguousarray(mask[self._part])
         self._lines: list[_Line] = []
+        self._doubted: list[Box] = []
         self._block: list[tuple[Array, Array]] = []
         self._n_frames = 0
         self._frames, self._means, self._changes = (_Sharpness() for _ in range(3))
@@ -84,9 +90,10 @@ class TextWatch:
         if pixels.dtype not in (np.uint8, np.uint16, np.float32):
             pixels = floored(pixels)
         rows = _rows(pixels)
-        parts = self._frames.risen(rows, self._weights)
-        is_due = self._n_frames % _FULL_SEARCH == 1 or self._frames.is_new_grain
-        is_new = self._search(lambda: pixels, [None] if is_due else parts, _EVERY)
+        self._renew_by_frame(pixels)
+        parts = self._frames.to_search(self._frames.risen(rows, self._weights))
+        is_due = self._n_frames % _FULL_SEARCH == 1
+        is_new = self._search(lambda: pixels, _ALL if is_due else parts, is_frame=True)
         if self._n_frames % _EVERY == 1:
             kind = self._block[0][0].dtype if self._block else pixels.dtype
             self._block.append((pixels.astype(kind), rows.astype(kind, copy=False)))
@@ -103,14 +110,15 @@ class TextWatch:
         mean, change = cache(partial(_mean, frames)), cache(partial(holes, frames))
         if self._n_frames % _FULL_SEARCH == _FULL_SEARCH // 2:
             self._changes.forget()
+        doubted, self._doubted = self._doubted, []
         parts = self._means.risen(_mean(rows), self._weights)
-        if not self._search(mean, [None] if self._means.is_new_grain else parts, _PATIENCE):
+        if not self._search(mean, self._means.to_search(parts + doubted)):
             self._keep([box for part in parts for box in self._slanted(mean(), part)], _PATIENCE)
         changed = change_map(rows)
         if has_moved(changed, self._weights.view(bool), grey_level(rows[0])):
             parts = self._changes.risen(changed, self._weights)
-            self._search(change, [None] if self._changes.is_new_grain else parts, _PATIENCE)
-        self._expire([mean, change, lambda: frames[-1]])
+            self._search(change, self._changes.to_search(parts + doubted))
+        self._renew_by_block([mean, change, lambda: frames[-1]])
 
     def take_back(self, n_frames: int) -> None:
         """Forget the text that the last frames brought, since they showed no tissue."""
@@ -121,17 +129,18 @@ class TextWatch:
             for sharpness in (self._frames, self._means, self._changes):
                 sharpness.forget()
 
-    def _search(self, picture: _Picture, parts: Sequence[Box | None], patience: int) -> bool:
-        """Search parts of a picture, and keep what is found for at least so many frames."""
+    def _search(self, picture: _Picture, parts: _Parts, is_frame: bool = False) -> bool:
+        """Search parts of a picture, which is made only if there are any, and keep the text."""
         found = [box for part in parts for box in find_text(picture(), self._visible, part)]
         if not found:
             return False
-        if parts != [None]:  # What was found may be a piece of a longer line, or a larger one.
+        if parts != _ALL:  # What was found may be a piece of a longer line, or a larger one.
             whole = find_text(picture(), self._visible)
-            found = whole + [
-                box for box in found if without(self._visible, whole)[box.slices].any()
-            ]
-        self._keep(found, patience)
+            left = without(self._visible, whole)
+            found = whole + [box for box in found if left[box.slices].any()]
+        for box in found:
+            is_plain = not is_frame or self._shows(box, [picture], _PLAIN)
+            self._keep([box], _PATIENCE if is_plain else _PROBATION)
         return True
 
     def _slanted(self, picture: Array, part: Box) -> list[Box]:
@@ -143,21 +152,36 @@ class TextWatch:
     def _keep(self, found: list[Box], patience: int) -> None:
         if found:
             until = self._n_frames + patience
-            self._use(self._lines + [_Line(box, self._n_frames, until) for box in found])
+            self._use(self._lines + [_Line(box, self._n_frames, until, patience) for box in found])
 
-    def _expire(self, pictures: list[_Picture]) -> None:
-        """Give back the tissue under text that has gone: at once if only one frame had it."""
+    def _renew_by_frame(self, pixels: Array) -> None:
+        """Drop the doubtful text that has stopped showing, as streaks of noise soon do."""
+        doubtful = [line for line in self._lines if line.patience == _PROBATION]
+        for line in doubtful:
+            if self._shows(line.box, [lambda: pixels]):
+                line.until = self._n_frames + _PROBATION
+        self._drop_expired(doubtful)
+
+    def _renew_by_block(self, pictures: list[_Picture]) -> None:
+        """Keep the text that a later block shows, and give back the tissue under the rest."""
+        now = self._n_frames
         for line in self._lines:
-            if line.until <= self._n_frames + _PATIENCE // 2 and self._shows(line.box, pictures):
-                line.until = self._n_frames + _PATIENCE
-        if any(line.until <= self._n_frames for line in self._lines):
-            self._use([line for line in self._lines if line.until > self._n_frames])
+            is_due = line.found_at <= now - BLOCK and line.until <= now + _PATIENCE // 2
+            if is_due and (
+                self._shows(line.box, pictures)
+                or find_slanted_text(pictures[0](), self._whole, line.box)
+            ):
+                line.until, line.patience = now + _PATIENCE, _PATIENCE
+        self._drop_expired(self._lines)
 
-    def _shows(self, place: Box, pictures: list[_Picture]) -> bool:
-        found = (box for each in pictures for box in find_text(each(), self._whole, place, FAINT))
-        if any(map(place.meets, found)):
-            return True
-        return any(map(place.meets, find_slanted_text(pictures[0](), self._whole, place)))
+    def _drop_expired(self, lines: list[_Line]) -> None:
+        if gone := [line for line in lines if line.until <= self._n_frames]:
+            self._doubted += [line.box for line in gone]
+            self._use([line for line in self._lines if line not in gone])
+
+    def _shows(self, place: Box, pictures: list[_Picture], sure: float = FAINT) -> bool:
+        found = (box for each in pictures for box in find_text(each(), self._whole, place, sure))
+        return any(map(place.meets, found))
 
     def _use(self, lines: list[_Line]) -> None:
         self._lines = lines
@@ -166,14 +190,10 @@ class TextWatch:
 
 
 class _Sharpness:
-    """How sharp each tile of a series of pictures has lately been, beside its typical tile.
-
-    Letters cannot hide among smooth tiles, but in grain they can. `is_new_grain` says that the last
-    picture was the first, and grainy, and so should be searched all over.
-    """
+    """How sharp each tile of a series of pictures has lately been, beside its typical tile."""
 
     def __init__(self) -> None:
-        self.is_new_grain = False
+        self._is_new_grain = False
         self._usual: Array | None = None
         self._level = 1.0
 
@@ -181,13 +201,17 @@ class _Sharpness:
         """Take the next picture as the first."""
         self._usual = None
 
+    def to_search(self, parts: list[Box]) -> _Parts:
+        """These parts, or all of a first picture that is grainy, where letters can hide."""
+        return _ALL if self._is_new_grain else parts
+
     def risen(self, rows: Array, weights: Array) -> list[Box]:
         """The parts of a picture that are sharper than they were."""
         is_first = self._usual is None
         if self._usual is None:
             self._level, self._usual = grey_level(rows), np.zeros(_n_tiles(rows), np.float32)
         risen, typical = _risen(rows, weights, self._usual, self._level)
-        self.is_new_grain = is_first and typical > _GRAINY * self._level
+        self._is_new_grain = is_first and typical > _GRAINY * self._level
         if not risen.any():
             return []
         near = cv2.dilate(risen.view(np.uint8), np.ones((3, 3), np.uint8))

@@ -1,6 +1,6 @@
 """Finding the frames that show a disease, in sites whose label only says that it is somewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -18,7 +18,9 @@ _BACKGROUND_SHARE = 0.55
 _LEVELS = (0.4, 0.6)
 _SURE_RANK = 0.95
 _ROUNDS_BY_RANK, _ROUNDS_BY_LEVEL = 2, 2
-_LEVEL_THROUGHOUT = 0.18
+# With both signs of `_extents`, every frame of a disease's sites is learned as that disease. With
+# only the first it is unclear whether they show any background, so none is learned from them.
+_LONG_WAY, _UNEVEN = 0.18, 2.2
 _NEIGHBOURS = 5
 _MOST_REFERENCES = 600
 _REFERENCES_A_FIELD = 2
@@ -38,13 +40,19 @@ class FocusFinder:
         augmented = _standardised(frames.augmented)
         self._features, self._noise = augmented.mean(axis=1), augmentation_covariance(augmented)
         self._points = _whitened(self._features, self._noise)
-        self._open = frames.somewhere
-        throughout = self._throughout(self.find(frames.labels), folds)
-        self._open = frames.somewhere & ~np.isin(frames.labels, throughout)
+        self._sought, self._unclear = frames.somewhere.copy(), np.zeros_like(frames.somewhere)
+        for label, way, ratio in self._extents(self._search(frames.labels, self._sought), folds):
+            own = frames.somewhere & (frames.labels == label)
+            self._unclear[own] = way > _LONG_WAY
+            self._sought[own] = way <= _LONG_WAY or ratio > _UNEVEN
 
     def find(self, labels: Array) -> Array:
         """Each frame's own class, or -1 where that stays in doubt, among frames with `labels`."""
-        rows = np.flatnonzero(self._open & (labels >= 0))
+        found = self._search(labels, self._sought)
+        return np.where(self._unclear & (found == self._background), -1, found)
+
+    def _search(self, labels: Array, sought: Mask) -> Array:
+        rows = np.flatnonzero(sought & (labels >= 0))
         if not rows.size:
             return labels
         found = self._by_rank(labels, rows, self._strangeness(labels, rows))
@@ -56,28 +64,33 @@ class FocusFinder:
             found = self._by_level(labels, rows, found)
         return found
 
-    def _throughout(self, found: Array, folds: Sequence[InnerFold]) -> list[int]:
-        """The diseases that fill their sites, whose frames are all learned from.
+    def _extents(
+        self, found: Array, folds: Sequence[InnerFold]
+    ) -> Iterator[tuple[int, float, float]]:
+        """Each disease with two signs of filling its sites, by a discriminant of other patients.
 
-        There even the frames that were `found` to be background lie well on the way from healthy
-        sites to the disease, by a discriminant that saw neither them nor their patient.
+        Where it does, even the frames `found` to be background lie some way from healthy sites
+        towards the disease. And its sites vary little more than healthy ones, which is the ratio.
         """
         labels, areas = self._frames.labels, self._frames.areas
         scores = np.full((len(labels), labels.max() + 1), np.nan)
         for held_out, taught in folds:
             scores[held_out] = self._scores(np.where(found == labels, taught, -1), 0.1)[held_out]
-        margins, known = scores - scores[:, [self._background]], ~np.isnan(scores[:, 0])
-        filling = []
+        known = ~np.isnan(scores[:, 0])
+        healthy = known & (labels == self._background)
         for label in np.unique(labels[self._frames.somewhere]):
-            cleared = (labels == label) & (found == self._background)
-            groups = [known & g for g in (labels == self._background, cleared, found == label)]
+            margins, own = scores[:, label] - scores[:, self._background], known & (labels == label)
+            groups = (healthy, own & (found == self._background), own & (found == label))
             if all(group.any() for group in groups):
-                low, middle, high = (
-                    np.average(margins[g, label], weights=areas[g]) for g in groups
-                )
-                if high > low and middle > low + _LEVEL_THROUGHOUT * (high - low):
-                    filling.append(label)
-        return filling
+                low, middle, high = (np.average(margins[g], weights=areas[g]) for g in groups)
+                way = (middle - low) / (high - low) if high > low else 0
+                yield label, way, self._spread(margins, own) / self._spread(margins, healthy)
+
+    def _spread(self, values: Array, among: Mask) -> float:
+        """The deviation of some frames' values within their sites."""
+        values = values[among]
+        variances = [values[own].var() for own in members_of(self._frames.sites[among])]
+        return float(np.sqrt(np.mean(variances))) + 1e-9
 
     def _strangeness(self, labels: Array, rows: Array) -> Array:
         healthy, points = labels == self._background, self._points

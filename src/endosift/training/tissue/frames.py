@@ -27,8 +27,8 @@ class TissueFrames:
 
     `augmented` holds each frame's features and then its augmentations', along the second axis.
     `kept` marks the frames that triage keeps, and `guessed` those whose scale an encoder could
-    only guess. `n_unlit` frames were labelled but black, and are left out. `results` are the
-    engine's rows, and `diameters` those of the frames' fields.
+    only guess. `n_unlit` frames had their own labels but were black, and are left out.
+    `results` are the engine's rows, and `diameters` those of the frames' fields.
     """
 
     examples: list[LabelledFrame]
@@ -110,7 +110,7 @@ def encode_frames(
             for row, is_kept in zip(shared, kept, strict=True)
         ],
         np.array([np.frombuffer(row.signature, np.uint64) for row in shared]),
-        sum(bool(example.label) and scanned.diameter is None for example, scanned in wanted),
+        sum(bool(e.label) and not e.covers_site and s.diameter is None for e, s in wanted),
         results,
         np.array([scanned.diameter for _, scanned in lit]),
     )

@@ -156,3 +156,13 @@ def test_what_is_skipped_is_named(folder):
     stack, skipped = write_hdf5(folder / "a.h5", pictures(3), times=np.arange(3)), []
     assert find_recordings([folder], on_skipped=skipped.append) == [stack]
     assert ["a.seq" in skipped[0], "fit.mat" in skipped[1]] == [True, True]
+
+
+def test_only_stills_with_the_same_header_are_read_without_parsing(folder, monkeypatch):
+    frames = pictures(4, (32, 32), np.uint16, 4000)
+    for number, frame in enumerate(frames):
+        write_tiff(folder / f"{number}.tif", frame, byteorder=">" if number == 2 else "<")
+    recording, parsed, open_tiff = open_recording(folder), [], tiff.open_tiff
+    monkeypatch.setattr(tiff, "open_tiff", lambda path: parsed.append(path.name) or open_tiff(path))
+    assert np.array_equal([frame.pixels for frame in recording], frames)
+    assert parsed == ["2.tif"]

@@ -173,8 +173,8 @@ class FolderRecording(Recording):
         self.files = list(runs.values())[self._choose_part(list(runs))]
         self.n_frames = len(self.files)
         self._chosen |= {"channel", "plane"}
-        first = self._first_sound_image()
-        self._stored_shape, self.pixel_size = first.shape, first.pixel_size
+        self._first = self._first_sound_image()
+        self._stored_shape, self.pixel_size = self._first.shape, self._first.pixel_size
         self._set_times([self._listing.times.get(path, math.nan) for path in self.files])
         if strays:
             names = listed([path.name for path in strays])
@@ -199,6 +199,9 @@ class FolderRecording(Recording):
     def _samples_of(self, path: Path) -> Array | None:
         """Return an image's samples, for the folder as a whole to turn to grey."""
         try:
+            with reading(path, "file"):
+                if (samples := self._first._read_alike(path)) is not None:
+                    return self._first._placement(samples)
             image = self._open_file(path, self._image_hints)
             with reading(path, f"{image.format} file"), closing(image._samples(0)) as frames:
                 return image._placement(next(frames).pixels)

@@ -152,6 +152,10 @@ class Recording(ABC):
     def _read(self, start: int) -> Iterator[Frame]:
         """Yield the frames from index `start` on, with their samples as stored: grey or RGB."""
 
+    def _read_alike(self, file: Path) -> Array | None:
+        """Return the samples of a still with this one's very header, if that saves parsing it."""
+        return None
+
     def frames(self, start: int = 0) -> Generator[Frame]:
         """Iterate from a frame to the end.
 

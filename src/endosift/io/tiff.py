@@ -146,6 +146,9 @@ class TiffRecording(Recording):
                     read = stack.enter_context(self._pages[name].reader())
                 yield self._frame(index, self._unless_damaged(partial(self._picture, read, index)))
 
+    def _read_alike(self, file: Path) -> Array | None:
+        return self._pages[""].read_alike(file) if self.files == [self._file] else None
+
     def _picture(self, read: Callable[[int], Array], index: int) -> Array:
         if self._pictures[index] == _MISSING:
             raise damaged(self.path, "tiff file")

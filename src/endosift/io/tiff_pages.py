@@ -34,6 +34,12 @@ class _Run(NamedTuple):
     dtype: str
     shape: tuple[int, int]
 
+    def split(self, content: bytes) -> tuple[bytes, Array]:
+        """Return a file's bytes around its first picture, and that picture."""
+        pixels = np.frombuffer(content, self.dtype, math.prod(self.shape), self.offset)
+        around = content[: self.offset] + content[self.offset + pixels.nbytes :]
+        return around, pixels.reshape(self.shape)
+
 
 @contextmanager
 def open_tiff(path: Path) -> Iterator["TiffFile"]:
@@ -66,7 +72,7 @@ class TiffPages:
     """
 
     def __init__(self, path: Path, tiff: "TiffFile") -> None:
-        self.path = path
+        self.path, self._size, self._around = path, tiff.filehandle.size, b""
         with path.open("rb") as file:
             chain = Chain(file)
             if chain.has_lost_description:
@@ -117,6 +123,14 @@ class TiffPages:
         else:
             with open_tiff(self.path) as tiff:
                 yield partial(self._decode, tiff)
+
+    def read_alike(self, other: Path) -> Array | None:
+        """Return the picture of a file that differs from this single one in its pixels alone."""
+        if self._run is None or self.count > 1 or other.stat().st_size != self._size:
+            return None
+        around, pixels = self._run.split(other.read_bytes())
+        self._around = self._around or self._run.split(self.path.read_bytes())[0]
+        return pixels.copy() if around == self._around else None
 
     def _read_run(self, file: FileIO, run: _Run, number: int) -> Array:
         samples = np.empty(run.shape, run.dtype)

@@ -129,8 +129,10 @@ class WatchedFolder(Source):
         if self._run is None or self._run.takes(path, perf_counter()):
             self._pending.append(_Pending(path, perf_counter(), was_there))
             self._pending[-1].quiet_for()
-        else:
-            self._warn(f"{path.name}: is not named like the frames, so it is left out.")
+        elif len(self.warnings) < _MOST_WARNINGS // 4:  # A second channel must not use them all up.
+            self._warn(
+                f"{path.name}: is not named like the frames, so it and its like are left out."
+            )
 
     def _next(self) -> Arrival | None:
         """Return the first pending image, or its loss; None if it is worth waiting for."""

@@ -16,7 +16,7 @@ import cv2  # noqa: E402
 from harness import HEADER, measure, row  # noqa: E402
 
 GROUPS = (
-    *("features", "coding", "bundle", "models", "commands"),
+    *("features", "coding", "bundle", "field", "models", "commands"),
     *("scale", "archive", "mosaics", "app", "reading", "versions"),
 )
 

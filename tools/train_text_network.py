@@ -3,7 +3,8 @@
     python tools/train_text_network.py FOLDER_OF_FONTS...
 
 Needs torch. The shipped weights saw DejaVu, Liberation, FreeFont, Open Sans, Roboto, Carlito,
-Inconsolata, Terminus, OCR-B, DSEG, Comic Neue and WenQuanYi Micro Hei.
+Inconsolata, Terminus, OCR-B, DSEG, Comic Neue and WenQuanYi Micro Hei. They took 70,000 steps in
+four runs, each from the last one's weights, so a single run gives similar weights, not equal ones.
 """
 
 import argparse

@@ -130,6 +130,14 @@ def test_cards_around_a_rectangular_film(kind):
     assert np.median(assert_only_tissue(screens, least=0.4).kept(screens)) == 1
 
 
+def test_a_card_that_fades_in_is_no_image():
+    film, card = on_screen(), list(interlude("black card", SCREEN, 4))
+    fade = [(film[52 + n].pixels * (1 - n / 12) + card[0].pixels * (n / 12)) for n in range(12)]
+    seen = shown([*film[:52], *(pixels.astype(np.uint8) for pixels in fade), *card])
+    assert [result.reason for result in seen.results[-4:]] == ["no image"] * 4
+    assert not any(field.frame_mask[card[0].text].any() for field in seen.fields[53:] if field)
+
+
 @pytest.mark.parametrize("at", [10, 44])
 @pytest.mark.parametrize(
     "change", [{"place": (0.56, 0.5)}, {"place": (1, 0.5)}, {"zoom": (0.8, 0.8)}], ids=str

@@ -102,7 +102,11 @@ class FreezeWatch:
         self._since_frozen += 1
         self._recent[self._n_alike % len(self._recent)] = sample
         lag = _lag_of_copy(self._recent, self._n_alike, self._counts, self._leeway)
-        if not lag or self._is_blank(sample, grey_level(pixels)):
+        has_text = not self._counts.all()
+        is_blank = (lag or has_text) and self._is_blank(sample, grey_level(pixels))
+        if is_blank and has_text:  # A card that faded in, so that its text was never new.
+            return 1
+        if is_blank or not lag:
             is_card = self._leeway > _LEEWAY and self._since_frozen < SETTLING
             return int(is_card)
         since, self._since_frozen = self._since_frozen, 0

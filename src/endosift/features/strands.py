@@ -21,6 +21,8 @@ _PIECE = 5
 _MARGIN = _PIECE**2 // 2 + 2
 _BACKGROUND_SIGMA = 4.0
 _CLIP = 2.5
+_RIM = np.ones((7, 7), np.uint8)
+_SCRATCH = 2.5  # In mean absolute deviations.
 _PER_SPECK = 2.0
 _BEST_BY_CHANCE = 4.0
 
@@ -56,17 +58,26 @@ def moving_score(view: View, other: View) -> float:
 
 def _strands(view: View) -> _Strands:
     small = thumbnail(view)
-    mask = small.grid.mask.view(np.uint8)
-    image = small.image
-    # Once would leave the curvature of broad shading, which is bright along lines too.
-    for _ in range(2):
-        image = image - _background(image) * _per_weight(small.grid)
-    image = _without_scan_lines(image) * mask
+    # Shading that runs into the rim leaves a bright line along it.
+    mask = cv2.erode(small.grid.mask.view(np.uint8), _RIM, borderValue=0)
+    image = _without_scan_lines(_band_passed(small.image, small.grid)) * mask
     band: Array = np.clip(
         image / (cv2.meanStdDev(image, mask=mask)[1].item() + 1e-6), -_CLIP, _CLIP
     )
     band = cv2.GaussianBlur((band - cv2.mean(band, mask)[0]) * mask, (3, 3), 0.5)
     return _Strands(band, *_along_lines(band, small.grid))
+
+
+def _band_passed(image: Array, grid: ThumbnailGrid) -> Array:
+    """Take away a thumbnail's shading, and leave no bright halo beside a dark scratch."""
+    for _ in range(2):
+        detail = image - _background(image) * _per_weight(grid)
+        floor = -_SCRATCH * cv2.norm(detail, cv2.NORM_L1) / grid.area
+        image = image + np.maximum(floor - detail, 0)
+    # Once would leave the curvature of broad shading, which is bright along lines too.
+    for _ in range(2):
+        image = image - _background(image) * _per_weight(grid)
+    return image
 
 
 def _without_scan_lines(image: Array) -> Array:

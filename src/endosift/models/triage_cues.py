@@ -36,13 +36,15 @@ _FEW_LEVELS = (14, 30)
 _MOSTLY_CLIPPED = (0.55, 0.85)
 _LOST_DETAIL = (0.105, 0.078)
 _STEEP = (1.15, 1.5)
-_FINE_GRAIN = (-0.2, -0.3)
-_NOTHING_BUT_GRAIN = (-0.33, -0.39)
+_SLOPING = (0.85, 1.05)
+_CELL_SIZED = (-0.35, -0.22)
+_FINE_OCTAVE_ALONE = (-0.24, -0.3)
+_NOTHING_BUT_GRAIN = (-0.31, -0.37)
 _BUBBLE_EDGE = (0.2, 0.32)
 _SMALL_CELLS = (-0.1, 0.2)
 _MOVING_MATCH = (0.4, 0.6)
 _STRANDS = (2.0, 4.0)
-_SHARED_STRANDS = (2.3, 4.3)
+_SHARED_STRANDS = (2.45, 4.45)
 _GRAINY = (0.05, -0.25)
 _BRIGHT_WALLS = (0.0, 0.25)
 
@@ -229,14 +231,16 @@ def _second_signs(view: View) -> _SecondSigns:
 def _defocus(view: View, detail: Octaves) -> float:
     """1 where broad shapes remain, but nothing finer except grain."""
     lost = _ramp(detail.middle_detail, *_LOST_DETAIL)
-    steep = _ramp(detail.broad / detail.middle, *_STEEP)
-    if not lost or steep == 1:
+    steepness = detail.broad / detail.middle
+    steep = _ramp(steepness, *_STEEP)
+    above_grain = math.log(detail.middle / detail.fine)
+    if not lost or above_grain > _MOSTLY_GRAIN or steepness > _PLAINLY_STEEP:
         return lost * steep
     # Very small cells would pass for grain, but they hold less of the finest detail.
     coarseness = math.log(detail.fine / finest_detail(thumbnail(view)))
-    beyond_grain = math.log(detail.middle / detail.fine) - coarseness / 4
-    only_grain = _ramp(coarseness, *_FINE_GRAIN) * _ramp(beyond_grain, *_NOTHING_BUT_GRAIN)
-    return lost * max(steep, only_grain)
+    cells = _ramp(coarseness, *_CELL_SIZED) * _ramp(above_grain, *_FINE_OCTAVE_ALONE)
+    only_grain = _ramp(above_grain - coarseness / 4, *_NOTHING_BUT_GRAIN)
+    return lost * max(steep, only_grain * _ramp(steepness, *_SLOPING)) * (1 - cells)
 
 
 def _tissue_under_grain(view: View, *neighbours: Neighbour | None) -> float:
@@ -250,9 +254,11 @@ def _tissue_under_grain(view: View, *neighbours: Neighbour | None) -> float:
 
 def _signs_of_tissue(view: View, neighbours: list[Neighbour]) -> Iterator[float]:
     """One by one, with the dearest last."""
-    yield _ramp(view.derived(_second_signs).above_grain, *_SMALL_CELLS)
-    # The probe's own pattern matches at no shift, so only a match elsewhere counts.
-    yield from (_ramp(n.match.strength, *_MOVING_MATCH) for n in neighbours if any(n.match.shift))
+    signs = view.derived(_second_signs)
+    yield _ramp(signs.above_grain, *_SMALL_CELLS)
+    # The probe's own pattern matches at no shift, and blurred shapes match at any.
+    moved = [each.match for each in neighbours if any(each.match.shift)]
+    yield from (_ramp(match.strength, *_MOVING_MATCH) * (1 - signs.blur) for match in moved)
     own = strand_score(view)
     yield _ramp(own, *_STRANDS)
     others = [each.view for each in neighbours if each.view.derived(_second_signs).in_doubt]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from itertools import count, islice
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from threading import Event
 from unittest.mock import patch
 from urllib.request import urlopen
@@ -83,24 +84,30 @@ def _training() -> Iterator[str]:
     settings = Simulation(n_patients=20, n_frames=100, noise_share=0, motion_share=0, seed=4)
     if not folder.exists():
         simulate_cohort(folder, settings)
-    with patch.dict(os.environ, ENDOSIFT_CACHE_MB="2000"), fresh_study(folder) as client:
+    with (
+        TemporaryDirectory() as home,
+        patch.dict(os.environ, ENDOSIFT_HOME=home, ENDOSIFT_CACHE_MB="2000"),
+        fresh_study(folder) as client,
+    ):
         keys = [row["key"] for row in client.recordings()]
         tissues = dict(zip(keys, settings.tissues * 10, strict=True))
         client.change("details", details={key: {"patient": key} for key in keys})
-        client.job("analyze")
-        times = []
-        for last in (159, 179, 189, 199):
-            for key in keys:
-                client.label(key, [(0, last, tissues[key])])
-            times.append(client.job("train") + client.seconds("train/parts"))
-            start = time.perf_counter()
+        # Each frame is stored twice.
+        rounds = {
+            "Train on 1,750 frames of 20 patients": dict.fromkeys(keys, 179) | {keys[0]: 79},
+            "Again, with no frame newly labelled": {},
+            "Again, with 50 more frames of one recording": {keys[0]: 179},
+            "Again, with 10 more frames of each recording": dict.fromkeys(keys, 199),
+        }
+        for work, last_frames in rounds.items():
+            client.ask("cancel", {})
             client.wait()
-        yield figure_row(
-            "Train again after more labels: 2,000 frames, 20 patients", median(times[1:]), "s"
-        )
-        yield figure_row(
-            "Then renew every verdict, in the background", time.perf_counter() - start, "s"
-        )
+            for key, last in last_frames.items():
+                client.label(key, [(0, last, tissues[key])])
+            yield figure_row(work, client.job("train") + client.seconds("train/parts"), "s")
+        start = time.perf_counter()
+        client.wait()
+        yield figure_row("Then renew all 2,000 verdicts", time.perf_counter() - start, "s")
 
 
 def _many_recordings() -> Iterator[str]:

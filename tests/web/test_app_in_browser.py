@@ -200,6 +200,8 @@ def test_a_blind_reader_sees_no_verdict_and_no_other_label(page, analysed):
         assert saved(page, analysed) == [(0, "noise"), (0, "motion")]
         page.goto(f"{address}train")
         expect(page.locator("thead th")).to_have_text(["Recording", "Your labels"])
+        click(page, "End blind reading")
+        expect(page.locator("td.labels").first).to_contain_text("Also read by AB")
     rows = read_rows(analysed / "endosift-study" / "labels.csv")
     assert [(row["patient"], row["annotator"]) for row in rows] == [("p1", ""), ("p1", "AB")]
 

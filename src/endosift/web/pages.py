@@ -25,7 +25,13 @@ from endosift.workflows.catalogue import Summary
 from endosift.workflows.results_folder import read_results
 from endosift.workflows.study import training
 from endosift.workflows.study.exports import Kind, own_file, zip_export
-from endosift.workflows.study.labels import class_slots, classes_in_use, label_counts, saved_labels
+from endosift.workflows.study.labels import (
+    class_slots,
+    classes_in_use,
+    label_counts,
+    other_readers,
+    saved_labels,
+)
 from endosift.workflows.study.pictures import frame_reader, glimpse, mosaics_of
 from endosift.workflows.study.results import Analysed, analysed
 from endosift.workflows.study.spreadsheets import spreadsheets_in
@@ -189,6 +195,7 @@ class Pages:
         study, options = self._study, self._options
         facts = {"key": study.key, "name": study.source.name, "folder": str(study.folder)}
         mode = {"blind": options.blind, "reader": options.reader}
+        mode["has_labels"] = study.labels.path.exists()
         return page(template, study=facts | mode, step=step or template, **context)
 
     def _sighted(self, template: str, **context: object) -> Response:
@@ -224,6 +231,7 @@ class Pages:
             **{name: details[name] for name in ("patient", "diagnosis")},
             **{name: summary.get(name) for name in ("counts", "verdict", "warnings")},
             "error": result.error,
+            "readers": other_readers(study, entry),
             "suggested_patient": entry.suggested_patient,
             "n_patients": len(study.patients_in_labels(entry)),
         }

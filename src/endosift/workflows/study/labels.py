@@ -89,6 +89,12 @@ def label_counts(study: Study, entry: Entry, reader: str, n_frames: int) -> Coun
     return counts
 
 
+def other_readers(study: Study, entry: Entry) -> list[str]:
+    """Return the names of those who have labelled a recording under their own."""
+    rows = study.by_entry(study.labels).get(entry, ())
+    return sorted({row["annotator"] for row in rows if row["label"]} - {""})
+
+
 def save_edits(study: Study, edits: Iterable[tuple[Entry, Edit]]) -> None:
     """Write changes to ``labels.csv``. All other rows stay, whoever has written them since."""
     with study.changing():

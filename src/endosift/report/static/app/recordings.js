@@ -147,9 +147,10 @@ class RecordingList {
     return [element("div", { className: "row small" }, tissue, quality), bar, ...notes];
   }
 
-  #labels({ labels, n_frames }) {
+  #labels({ labels, n_frames, readers = [] }) {
     const amount = (n) => (n_frames && n / n_frames < 0.01 ? "under 1%" : n_frames ? percent(n / n_frames) : n);
     const lines = labels.map(([label, n]) => element("div", {}, swatch(this.colours.get(label)), `${label} `, element("span", { className: "muted" }, `${amount(n)}`)));
+    if (readers.length) lines.push(element("div", { className: "muted" }, `Also read by ${readers.join(", ")}`));
     return lines.length ? lines : [element("span", { className: "muted" }, "None")];
   }
 

@@ -55,3 +55,12 @@ def test_measures_a_scale_bar_and_no_other_line(ground, ink, ticks):
 
 def test_tissue_has_no_scale_bar():
     assert not any(find_scale_bar(pixels) for pixels in [*tissue("elastin", "fast")[::8], *film(3)])
+
+
+@pytest.mark.parametrize("font", FONTS)
+@pytest.mark.parametrize("size", [20, 28, 40])
+def test_no_stroke_of_a_letter_is_a_scale_bar(font, size):
+    (screen,) = on_screen(frames=tissue()[:1])
+    for text, y in (("FEET", 0.15), ("LZ 75", 0.5), ("DOE, J", 0.85)):
+        screen = Caption(text, (0.14, y), size, font=font).on(screen)
+    assert find_scale_bar(screen.pixels) is None

@@ -92,14 +92,25 @@ def _ends(inked: Array) -> tuple[float, float] | None:
 
 def _stands_alone(inked: Array, bar: Box) -> bool:
     """Whether a line is no part of a letter, and not the side of a box. It may end in ticks."""
-    middle = slice(bar.left + 3, bar.right - 3)
-    if max(inked[bar.top - 2, middle].mean(), inked[bar.bottom + 1, middle].mean()) > 0.5:
+    beside = inked[[bar.top - 2, bar.bottom + 1], bar.left + 3 : bar.right - 3]
+    if np.quantile(beside, 0.9, axis=1).max() > 0.6 or _has_slanted_stroke(inked, bar):
         return False
-    reach = max(3, (bar.right - bar.left) // 3) if bar.right - bar.left < 24 else _MARGIN + 4
-    ends = [inked[:, end - 3 : end + 3].max(axis=1) for end in (bar.left, bar.right)]
-    upright = np.minimum(*ends) > 0.7
-    up, down = upright[max(bar.top - reach, 0) : bar.top], upright[bar.bottom : bar.bottom + reach]
-    return bool(up.all() == down.all())
+    reach = min(max(4, (bar.right - bar.left) // 3), 12)
+    above, below = slice(max(bar.top - reach, 0), bar.top), slice(bar.bottom, bar.bottom + reach)
+    stems = {
+        bool((inked[rows, end - 3 : end + 3].max(axis=1) > 0.6).all())
+        for rows in (above, below)
+        for end in (bar.left, bar.right)
+    }
+    return len(stems) == 1
+
+
+def _has_slanted_stroke(inked: Array, bar: Box) -> bool:
+    """Whether ink that is joined to a line runs over or under its middle, as in a Z or a 7."""
+    around = bar.grown(_MARGIN, 1)
+    _, labels = cv2.connectedComponents((inked[around.slices] > 0.6).view(np.uint8))
+    joined = labels == labels[len(labels) // 2, labels.shape[1] // 2]
+    return bool(joined[[1, -2], 5:-5].any())
 
 
 def _is_labelled(inked: Array, bar: Box) -> bool:

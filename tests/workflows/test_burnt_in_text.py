@@ -95,6 +95,12 @@ def test_one_odd_still_stops_no_training(odd, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_thumbnail_among_large_stills_is_enlarged_until_it_can_be_described(tmp_path):
+    model = endosift.train(tiles(tmp_path, [(420, 420)] * 7 + [(20, 20)]), jobs=1)
+    assert model.scale.any_size
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_rectangles_of_several_sizes_keep_the_size_of_their_pixels(tmp_path):
     model = endosift.train(tiles(tmp_path, [(96, 96), (96, 96), (120, 160)] * 8), jobs=1)
     for label, grain in (("a", 2), ("b", 5)):

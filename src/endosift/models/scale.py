@@ -13,6 +13,7 @@ from endosift.geometry.view import Limits, View
 Contrast = Literal["frame", "recording"]
 
 _DIAMETERS = (16, 4096)
+_USABLE_SIDES = (40, 4000)
 
 
 class Geometry(NamedTuple):
@@ -99,7 +100,7 @@ class Scale(Checked):
         if self.pixel_size is not None and geometry.pixel_size is not None:
             factor = geometry.pixel_size / self.pixel_size
         elif geometry.kind == "rectangle" and self.size is not None and self._takes(view.field):
-            factor = self.diameter / min(self.size)
+            factor = self._at_equal_pixels(geometry.diameter, min(self.size))
         elif geometry.kind == "rectangle" and self.size is not None:
             raise FieldError(
                 "these {}x{} frames cannot be matched to the model's {}x{} ones: ".format(
@@ -134,6 +135,11 @@ class Scale(Checked):
         if self.any_size and view.field.kind == "rectangle":
             return f"{resized}. Their pixels are assumed to be as large as in training."
         return f"{resized}. The field is assumed to span as much tissue as in training."
+
+    def _at_equal_pixels(self, side: float, training_side: int) -> float:
+        """The training rectangles' factor, unless it leaves this one too small or large to use."""
+        least, most = min(_USABLE_SIDES[0], self.diameter), max(_USABLE_SIDES[1], self.diameter)
+        return min(max(self.diameter / training_side, least / side), most / side)
 
     def _takes(self, field: Field) -> bool:
         """Whether a rectangle has the training pixels. It may have lost a dark edge."""

@@ -13,6 +13,7 @@ from endosift.mosaics.views import distinct_views
 from endosift.pipeline.results import FrameResult
 from endosift.simulate.frames import simulate_bundle, simulate_frames
 from endosift.simulate.settings import Simulation
+from endosift.simulate.sweeps import Sweep
 
 
 def blended(truth, convert=lambda pixels: pixels):
@@ -35,6 +36,14 @@ def test_a_distorted_sweep_gives_the_true_path_and_detail(path, disc):
     mosaic, positions = blended(truth)
     assert path_error(positions, truth.path) < 0.012 * truth.size
     assert detail_correlation(mosaic.image, positions, truth, side=48) > 0.95
+
+
+def test_loops_close_along_a_long_path_although_the_probe_twists():
+    angles = np.sqrt(np.arange(5, 500) * 1.6 * np.pi)
+    spiral = 96 * 0.45 * angles / (2 * np.pi) * np.exp(1j * angles)
+    scene = Sweep.over("nuclei", "eight", size=96, reach=3.7).scene
+    truth = Sweep(scene, spiral + len(scene) * (0.5 + 0.5j), 96, twist=0.005)
+    assert path_error(blended(truth)[1], truth.path) < 0.04 * truth.size
 
 
 def test_vignetting_a_fixed_pattern_and_gains_leave_no_trace():
@@ -167,7 +176,7 @@ def test_the_solver_agrees_with_dense_least_squares():
     terms = [rng.normal(size=(12, 4, n)) for n in (2, 2, 3)]
     targets, weights = rng.normal(size=(12, 4)), rng.uniform(1, 2, 12)
     own, shared = solve(
-        Differences(first, second, *terms, targets), weights, np.ones((6, 2)), 1, 99
+        [Differences(first, second, *terms, targets)], 4 * weights, np.ones((6, 2)), 1, 99
     )
     dense = np.zeros((12, 4, 15))
     for n in range(12):

@@ -5,6 +5,7 @@ Points are complex numbers, x + iy, and lengths are in diameters of the field.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from endosift.geometry.tracking import FALSE_TWIST, Overlap, Pose
 from endosift.mosaics.solving import Differences, solve
 
 _POINTS = np.array([complex(x, y) for y in (-1.1, 0, 1.1) for x in (-1.1, 0, 1.1)])
-_POINT_ERROR = 0.006
+_LINK_ERROR = 0.0014
+_BATCH = 2000
 _OUTLIER = 0.005
 _USUAL_STRAIN, _STRAIN_OF_SPEED, _STRAIN_OF_JERK = 0.012, 0.05, 0.7
 _STEADINESS = 2.4e8
@@ -103,9 +105,11 @@ class Adjustment:
         """Improve the maps."""
         turns = self._turns()
         causes = self._causes(turns)
-        parts = zip(_same_places(links, turns, causes), _same_angles(turns), strict=True)
-        weights = np.append([link.weight / _POINT_ERROR**2 for link in links], self._steadiness)
-        equations = Differences(*map(np.concatenate, parts))
+        batches = (links[start : start + _BATCH] for start in range(0, len(links), _BATCH))
+        equations = chain(
+            (_same_places(each, turns, causes) for each in batches), [_same_angles(turns)]
+        )
+        weights = np.append([link.weight / _LINK_ERROR**2 for link in links], self._steadiness)
         own, self._factors = solve(equations, weights, self._stiffness(causes), 2.0, _OUTLIER)
         shifts, changes, strains = (own[:, 0::2] + 1j * own[:, 1::2]).T
         scan, drag, lag = (causes * self._factors).T
@@ -167,10 +171,10 @@ def _same_places(links: Sequence[Link], turns: Array, causes: Array) -> Differen
 
 
 def _same_angles(turns: Array) -> Differences:
-    """That each frame is turned as the one before is, in the first of a link's equations."""
-    later, n_equations = np.arange(1, len(turns)), 2 * len(_POINTS)
-    terms, targets = np.zeros((len(later), n_equations, 6)), np.zeros((len(later), n_equations))
-    terms[:, 0, _ROTATION], targets[:, 0] = 1, np.angle(turns[:-1] / turns[1:])
+    """That each frame is turned as the one before is."""
+    later = np.arange(1, len(turns))
+    terms, targets = np.zeros((len(later), 1, 6)), np.angle(turns[:-1] / turns[1:])[:, None]
+    terms[..., _ROTATION] = 1
     return Differences(later, later - 1, terms, terms, np.zeros_like(terms[..., :3]), targets)
 
 

@@ -17,7 +17,8 @@ from endosift.mosaics.solving import Differences, solve
 from endosift.mosaics.store import CELL, FrameStore, binned, blur, rescaled, smoothed
 
 _DARK = 0.02
-_RATIO_ERROR = 0.1
+_RATIO_ERROR = 0.06  # Of a whole link.
+_OUTLIER = 0.1
 _USUAL_GAIN = 0.25
 _MOST_VIGNETTING = 0.45
 _PATTERN_PAIRS = 16
@@ -57,11 +58,11 @@ def _fit_gains(store: FrameStore, links: Sequence[Link]) -> tuple[Array, Array]:
     terms = np.subtract(*np.stack(_vignetting_terms(points.real, points.imag), axis=-1))
     each = trust[..., None]
     equations = Differences(pairs[0], pairs[1], each, each, terms * each, ratios * trust)
-    weights = np.full(len(links), 1 / _RATIO_ERROR**2 / 3)
+    weights = np.full(len(links), _RATIO_ERROR**-2)
     # Frames that came stretched are all equally bright, and stay near that over long distances,
     # where small errors would otherwise add up and leave one end of the mosaic dark.
     spread = _USUAL_GAIN + 12 * np.var(np.log(whites))
-    return solve(equations, weights, np.full((len(store), 1), spread**-2), 2.0, _RATIO_ERROR)
+    return solve([equations], weights, np.full((len(store), 1), spread**-2), 2.0, _OUTLIER)
 
 
 def _ratios(seen: Array, whites: Array) -> tuple[Array, Array]:

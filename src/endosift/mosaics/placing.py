@@ -7,8 +7,10 @@ References
 Vercauteren et al., Medical Image Analysis, 2006.
 """
 
+import cmath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -21,6 +23,7 @@ _NEAR = 0.6
 _STRIDES = (0.12, 0.3)
 _LOOP_SPACING = 0.15
 _MOST_DRIFT = 0.3
+_SHARE_OF_TURN = 0.3  # One link's rotation is too rough to steer by alone.
 _EXPECTED_EVIDENCE = 0.36  # Less will do where the overlap is already known, and only refined.
 _AROUND = [complex(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)]
 
@@ -34,7 +37,8 @@ def place_frames(
     adjustment.fit(links)
     adjustment.doubt_slight_twists()
     adjustment.fit(links)
-    links += _Linker(store, mosaics, adjustment.maps).strides_and_loops(on_frame)
+    linker = _Linker(store, mosaics, adjustment.maps)
+    links += [*linker.strides(on_frame), *linker.loops()]
     adjustment.fit(links)
     return adjustment.maps, [link for link in links if link.overlap.evidence]
 
@@ -43,8 +47,8 @@ class _Linker:
     """Registers pairs of stored frames that overlap, if the maps so far are about right."""
 
     def __init__(self, store: FrameStore, mosaics: Sequence[int], maps: Sequence[FrameMap]) -> None:
-        self._store, self._mosaics, self._maps = store, mosaics, maps
-        self._places = np.array([each.affine.shift for each in maps])
+        self._store, self._mosaics, self._maps = store, mosaics, [each.linear for each in maps]
+        self._places = np.array([each.shift for each in self._maps])
         self._travelled = np.cumsum(np.abs(np.diff(self._places, prepend=0)))
 
     def chain(self, on_frame: Callable[[], None]) -> Iterator[Link]:
@@ -56,25 +60,42 @@ class _Linker:
                 link = self._link(later, later - 1, _STRIDES[0], _EXPECTED_EVIDENCE)
                 yield link or Link(later, later - 1, assumed, 0.01)
 
-    def strides_and_loops(self, on_frame: Callable[[], None]) -> Iterator[Link]:
-        """Link each frame to some a few steps back, and now and then to an earlier visit."""
-        visits: defaultdict[tuple[int, complex], list[int]] = defaultdict(list)
-        looked = -np.inf
+    def strides(self, on_frame: Callable[[], None]) -> Iterator[Link]:
+        """Link each frame to some a few steps back."""
         for later, mosaic in enumerate(self._mosaics):
             on_frame()
-            links = [self._link(later, n, 0, _EXPECTED_EVIDENCE) for n in self._strides(later)]
-            square = complex(np.round(self._places[later] / _NEAR))
-            if self._travelled[later] - looked >= _LOOP_SPACING:
-                looked = self._travelled[later]
-                nearby = [n for step in _AROUND for n in visits[mosaic, square + step]]
-                links.append(self._loop(later, nearby))
-            visits[mosaic, square].append(later)
-            yield from filter(None, links)
+            back = np.searchsorted(self._travelled, self._travelled[later] - np.array(_STRIDES))
+            for earlier in set(np.minimum(back, later - 2).tolist()):
+                if earlier >= 0 and self._mosaics[earlier] == mosaic:
+                    yield from filter(None, [self._link(later, earlier, 0, _EXPECTED_EVIDENCE)])
 
-    def _strides(self, later: int) -> set[int]:
-        back = np.searchsorted(self._travelled, self._travelled[later] - np.array(_STRIDES))
-        earlier = np.minimum(back, later - 2).tolist()
-        return {n for n in earlier if n >= 0 and self._mosaics[n] == self._mosaics[later]}
+    def loops(self) -> Iterator[Link]:
+        """Link a frame to an earlier visit now and then.
+
+        Each such link shows how far the path has drifted. The frames after it are moved back by
+        that much, so that the next link is found however long the path. This changes the maps.
+        """
+        for _, frames in groupby(range(len(self._maps)), self._mosaics.__getitem__):
+            visits: defaultdict[complex, list[int]] = defaultdict(list)
+            correction, looked = Affine(), -np.inf
+            for later in frames:
+                self._maps[later] = correction.after(self._maps[later])
+                self._places[later] = self._maps[later].shift
+                square = complex(np.round(self._places[later] / _NEAR))
+                if self._travelled[later] - looked >= _LOOP_SPACING:
+                    looked = self._travelled[later]
+                    if link := self._loop(
+                        later, [n for step in _AROUND for n in visits[square + step]]
+                    ):
+                        correction = self._drift(link).after(correction)
+                        yield link
+                visits[square].append(later)
+
+    def _drift(self, link: Link) -> Affine:
+        """The shift, and some of the turn, that put a link's later frame where the link does."""
+        own, wanted = self._maps[link.first], self._maps[link.second].after(link.overlap.map)
+        turn = cmath.rect(1, _SHARE_OF_TURN * cmath.phase(wanted.turn / own.turn))
+        return Affine(wanted.shift - turn * own.shift, turn)
 
     def _loop(self, later: int, nearby: list[int]) -> Link | None:
         """A link to the nearest of these frames that the probe had left in between."""
@@ -106,4 +127,4 @@ class _Linker:
         return Link(later, earlier, overlap, trust * min(overlap.evidence / 1.5, 1) ** 2)
 
     def _guess(self, later: int, earlier: int) -> Affine:
-        return self._maps[earlier].linear.inverse().after(self._maps[later].linear)
+        return self._maps[earlier].inverse().after(self._maps[later])

@@ -1,10 +1,11 @@
 """Robust sparse least squares for unknowns of each frame, and a few that all frames share."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from endosift._types import Array
 
@@ -24,24 +25,28 @@ class Differences(NamedTuple):
     shared_terms: Array
     targets: Array
 
-    def misfits(self, own: Array, shared: Array) -> Array:
-        """The root mean square of each link's errors."""
-        errors = np.einsum("lek,lk->le", self.first_terms, own[self.first])
-        errors -= np.einsum("lek,lk->le", self.second_terms, own[self.second])
-        errors += self.shared_terms @ shared - self.targets
-        return np.asarray(np.sqrt(np.mean(errors**2, axis=1)))
+    def products(self) -> Array:
+        """For each link, the mean products of its terms and its negated target, two by two."""
+        parts = self.first_terms, -self.second_terms, self.shared_terms, -self.targets[..., None]
+        terms = np.concatenate(parts, axis=2)
+        return np.asarray(terms.transpose(0, 2, 1) @ terms / terms.shape[1])
 
 
 def solve(
-    equations: Differences, weights: Array, stiffness: Array, shared_stiffness: float, scale: float
+    batches: Iterable[Differences],
+    weights: Array,
+    stiffness: Array,
+    shared_stiffness: float,
+    scale: float,
 ) -> tuple[Array, Array]:
     """Fit the unknowns, giving less weight to links that miss by more than `scale`.
 
     Parameters
     ----------
-    equations
+    batches
+        The equations. Only one batch of them is held at a time.
     weights : (links,) array
-        One over the variance of each of a link's equations.
+        What each link's mean squared error counts.
     stiffness : (frames, unknowns) array
         One over the variance with which each unknown is expected to be 0.
     shared_stiffness : float
@@ -53,39 +58,39 @@ def solve(
     own : (frames, unknowns) array
     shared : array
     """
-    own, shared = _solve_once(equations, weights, stiffness, shared_stiffness)
-    for _ in range(2):
-        misfits = equations.misfits(own, shared) / scale
+    reduced = ((batch.first, batch.second, batch.products()) for batch in batches)
+    first, second, products = map(np.concatenate, zip(*reduced, strict=True))
+    frames, robust = np.stack([first, second], axis=1), weights
+    for _ in range(3):
+        own, shared = _solve_once(frames, products, robust, stiffness, shared_stiffness)
+        values = np.hstack([own[first], own[second], np.tile([*shared, 1], (len(first), 1))])
+        misfits = np.einsum("li,lij,lj->l", values, products, values) / scale**2
         if not np.any(misfits > 1):
             break
-        own, shared = _solve_once(
-            equations, weights / (1 + misfits**2), stiffness, shared_stiffness
-        )
+        robust = weights / (1 + misfits)
     return own, shared
 
 
 def _solve_once(
-    equations: Differences, weights: Array, stiffness: Array, shared_stiffness: float
+    frames: Array, products: Array, weights: Array, stiffness: Array, shared_stiffness: float
 ) -> tuple[Array, Array]:
-    n_own, n_shared = stiffness.shape[1], equations.shared_terms.shape[2]
-    parts = equations.first_terms, -equations.second_terms, equations.shared_terms
-    terms = np.concatenate([*parts, equations.targets[..., None]], axis=2)
-    products = terms.transpose(0, 2, 1) @ terms * weights[:, None, None]
-    frames = np.stack([equations.first, equations.second], axis=1)
-    places = (n_own * frames[..., None] + np.arange(n_own)).reshape(-1, 2 * n_own)
-    rows, columns = np.broadcast_arrays(places[:, :, None], places[:, None, :])
-    entries = products[:, : 2 * n_own, : 2 * n_own].ravel(), (rows.ravel(), columns.ravel())
-    normal = sparse.csc_array(entries, shape=(stiffness.size,) * 2)
-    normal += sparse.diags_array(stiffness.ravel())
-    border = np.zeros((stiffness.size, n_shared + 1))
-    np.add.at(border, places, products[:, : 2 * n_own, 2 * n_own :])
+    n_own, n_pair = stiffness.shape[1], 2 * stiffness.shape[1]
+    places = (n_own * frames[..., None] + np.arange(n_own)).reshape(-1, n_pair).astype(np.int32)
+    factors = _factorised(places, products[:, :n_pair, :n_pair], weights, stiffness.ravel())
     # The shared unknowns would fill the factors, so they are eliminated apart (Schur complement).
+    border = np.zeros((stiffness.size, products.shape[1] - n_pair))
+    np.add.at(border, places, products[:, :n_pair, n_pair:] * weights[:, None, None])
+    solved = factors.solve(border)
+    corner = np.tensordot(weights, products[:, n_pair:, n_pair:], 1) - border.T @ solved
+    corner += shared_stiffness * np.eye(len(corner))
+    shared = -np.linalg.solve(corner[:-1, :-1], corner[:-1, -1])
+    return -(solved @ [*shared, 1]).reshape(stiffness.shape), shared
+
+
+def _factorised(places: Array, blocks: Array, weights: Array, diagonal: Array) -> SuperLU:
+    """The sum of a diagonal and of weighted blocks, each at its places in the rows and columns."""
+    rows, columns = np.broadcast_arrays(places[:, :, None], places[:, None, :])
+    entries = (blocks * weights[:, None, None]).ravel(), (rows.ravel(), columns.ravel())
+    normal = sparse.csc_array(entries, shape=(len(diagonal),) * 2) + sparse.diags_array(diagonal)
     options = {"SymmetricMode": True}
-    solved = splu(normal.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve(
-        border
-    )
-    corner = products[:, 2 * n_own :, 2 * n_own :].sum(axis=0) - border.T @ solved
-    shared = np.linalg.solve(
-        corner[:-1, :-1] + shared_stiffness * np.eye(n_shared), corner[:-1, -1]
-    )
-    return (solved[:, -1] - solved[:, :-1] @ shared).reshape(stiffness.shape), shared
+    return splu(normal.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, product
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 MOST_PIXELS = 36_000_000
 """A mosaic that would have more pixels than this is made at a smaller scale."""
 
-_SQUARES_ACROSS = 8
-_CROWDED = 12
+_CROWD = 12
+_CLOSE = 0.06  # Fields, as is the next.
+_TRUSTED_WAY = 5.0
 
 
 @dataclass(eq=False)
@@ -179,24 +180,31 @@ class _Section:
         self.field, self.store = view.field, store
         self._members: list[_Member] = []
         self._stored: list[TrackedFrame] = []
-        # By square of the latest mosaic, the frames that are stored there.
-        self._squares: dict[tuple[int, int], list[int]] = {}
+        # The frames of the latest mosaic that were stored lately, and how far it had gone by each.
+        self._recent: deque[tuple[int, float]] = deque()
+        self._travelled = 0.0
 
     def add(self, result: FrameResult, view: View, pose: Pose) -> None:
+        """Note a frame, and store it unless enough recent frames show its place."""
         assert result.mosaic is not None
         if self._stored and self._stored[-1].mosaic == result.mosaic:
             self._note_step(pose)
         else:
-            self._squares = {}
-        place = pose.position * _SQUARES_ACROSS
-        x, y = round(place.real), round(place.imag)
-        around = product((x - 1, x, x + 1), (y - 1, y, y + 1))
-        here = self._squares.setdefault((x, y), [])
-        if not here or sum(len(self._squares.get(square, ())) for square in around) < _CROWDED:
-            here.append(len(self._stored))
-            self._stored.append(TrackedFrame(result.mosaic, pose, pose.velocity))
-            self.store.add(view)
-        self._members.append(_Member(result, pose, here[-1]))
+            self._recent.clear()
+        self._travelled += abs(pose.velocity)
+        # Over a longer way the engine's places drift, and no longer say what has been seen.
+        while self._recent and self._travelled - self._recent[0][1] > _TRUSTED_WAY:
+            self._recent.popleft()
+        near = sorted(
+            (abs(self._stored[n].pose.position - pose.position), n) for n, _ in self._recent
+        )
+        if len(near) >= _CROWD and near[_CROWD - 1][0] < 3 * _CLOSE and near[0][0] < _CLOSE:
+            self._members.append(_Member(result, pose, near[0][1]))
+            return
+        self._members.append(_Member(result, pose, len(self._stored)))
+        self._recent.append((len(self._stored), self._travelled))
+        self._stored.append(TrackedFrame(result.mosaic, pose, pose.velocity))
+        self.store.add(view)
 
     def drop_latest(self) -> None:
         number = self._stored[-1].mosaic

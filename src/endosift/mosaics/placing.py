@@ -23,6 +23,7 @@ _NEAR = 0.6
 _STRIDES = (0.12, 0.3)
 _LOOP_SPACING = 0.15
 _MOST_DRIFT = 0.3
+_MOST_VISITS = 150
 _SHARE_OF_TURN = 0.3  # One link's rotation is too rough to steer by alone.
 _EXPECTED_EVIDENCE = 0.36  # Less will do where the overlap is already known, and only refined.
 _AROUND = [complex(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)]
@@ -89,7 +90,8 @@ class _Linker:
                     ):
                         correction = self._drift(link).after(correction)
                         yield link
-                visits[square].append(later)
+                if len(visits[square]) < _MOST_VISITS:
+                    visits[square].append(later)
 
     def _drift(self, link: Link) -> Affine:
         """The shift, and some of the turn, that put a link's later frame where the link does."""

@@ -32,7 +32,8 @@ MOST_PIXELS = 36_000_000
 """A mosaic that would have more pixels than this is made at a smaller scale."""
 
 _CROWD = 12
-_CLOSE = 0.06  # Fields, as is the next.
+_CROWD_REACH = 0.6  # Fields, as are the next two.
+_CLOSE = 0.06
 _TRUSTED_WAY = 5.0
 
 
@@ -198,7 +199,7 @@ class _Section:
         near = sorted(
             (abs(self._stored[n].pose.position - pose.position), n) for n, _ in self._recent
         )
-        if len(near) >= _CROWD and near[_CROWD - 1][0] < 3 * _CLOSE and near[0][0] < _CLOSE:
+        if len(near) >= _CROWD and near[_CROWD - 1][0] < _CROWD_REACH and near[0][0] < _CLOSE:
             self._members.append(_Member(result, pose, near[0][1]))
             return
         self._members.append(_Member(result, pose, len(self._stored)))

@@ -24,6 +24,7 @@ _STRIDES = (0.12, 0.3)
 _LOOP_SPACING = 0.15
 _MOST_DRIFT = 0.3
 _MOST_VISITS = 150
+_MOST_ROUNDS = 4
 _SHARE_OF_TURN = 0.3  # One link's rotation is too rough to steer by alone.
 _EXPECTED_EVIDENCE = 0.36  # Less will do where the overlap is already known, and only refined.
 _AROUND = [complex(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)]
@@ -39,9 +40,16 @@ def place_frames(
     adjustment.doubt_slight_twists()
     adjustment.fit(links)
     linker = _Linker(store, mosaics, adjustment.maps)
-    links += [*linker.strides(on_frame), *linker.loops()]
-    adjustment.fit(links)
-    return adjustment.maps, [link for link in links if link.overlap.evidence]
+    links += linker.strides(on_frame)
+    loops = list(linker.loops())
+    # Closed loops straighten the path and pin down the distortion, and so may bring more in reach.
+    for _ in range(_MOST_ROUNDS):
+        adjustment.fit(links + loops)
+        more = list(_Linker(store, mosaics, adjustment.maps).loops()) if loops else []
+        if len(more) <= 1.02 * len(loops) + 1:
+            break
+        loops = more
+    return adjustment.maps, [link for link in links + loops if link.overlap.evidence]
 
 
 class _Linker:

@@ -65,9 +65,10 @@ def solve(
         own, shared = _solve_once(frames, products, robust, stiffness, shared_stiffness)
         values = np.hstack([own[first], own[second], np.tile([*shared, 1], (len(first), 1))])
         misfits = np.einsum("li,lij,lj->l", values, products, values) / scale**2
-        if not np.any(misfits > 1):
+        earlier, robust = robust, weights / (1 + misfits)
+        # Solving again is worth its time only if some link's weight has changed severalfold.
+        if np.all((robust >= earlier / 3) & (earlier >= robust / 3)):
             break
-        robust = weights / (1 + misfits)
     return own, shared
 
 

@@ -104,7 +104,7 @@ def first_outline(
     """
     try:
         outline = find_outline(frames, image)
-        if _fits_all(outline, frames):
+        if len(frames) == 1 or _fits_all(outline, frames):
             return outline, len(frames)
     except SeveralPicturesError as error:
         # A disc that moves makes two pictures, of which the first frame has only one.
@@ -123,7 +123,7 @@ def first_outline(
 def _fits_all(outline: Outline, frames: Sequence[Array]) -> bool:
     # A disc that moves a little leaves a mean with a broken or oval rim, which no frame has.
     disc = outline.disc
-    if disc and (outline.rim_share < _FLAWLESS_RIM or disc.aspect != 1) and len(frames) > 1:
+    if disc and (outline.rim_share < _FLAWLESS_RIM or disc.aspect != 1):
         first, last = find_outline(frames[:1]), find_outline(frames[-1:])
         if first.is_plain_disc and last.is_plain_disc and not first.is_like(last):
             return False

@@ -14,7 +14,7 @@ test: .venv-test/ready
 	.venv-test/bin/pytest -q -n auto --dist loadfile -m "not extras"
 	NUMBA_DISABLE_JIT=1 .venv-test/bin/pytest -q -m "bounds and not extras"
 
-# Needs Chromium on PATH.
+# Needs Chromium and Firefox on PATH.
 test-all: test .venv-test-all/ready
 	ENDOSIFT_NO_SKIPS=1 .venv-test-all/bin/pytest -q -n auto --dist loadfile -m extras
 

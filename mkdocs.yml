@@ -22,6 +22,6 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Guides: [app.md, tutorial.md, report.md, mosaics.md, labels.md, cohorts.md, raw-bundles.md, live.md, api.md]
+  - Guides: [app.md, tutorial.md, sites.md, report.md, mosaics.md, labels.md, cohorts.md, raw-bundles.md, live.md, api.md]
   - Methods: [frames.md, triage.md, tissue.md, papers.md, descriptors.md, evaluation.md, simulator.md]
   - Reference: [cli.md, reference.md, results.md, formats.md, cache.md, benchmarks.md, limits.md]

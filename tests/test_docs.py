@@ -61,7 +61,8 @@ def test_the_tutorial_ends_in_a_validated_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for command in commands(ROOT / "docs" / "tutorial.md"):
         succeed(*command)
-    assert read_json(tmp_path / "validation" / "metrics.json")["default"]["accuracy"] > 0.8
+    metrics = read_json(tmp_path / "validation" / "metrics.json")["default"]
+    assert metrics["recordings"]["accuracy"] == 1
 
 
 def test_the_guide_to_raw_bundles(desk, monkeypatch):

@@ -101,10 +101,10 @@ def test_labels_that_mean_nothing_score_chance_and_leave_nothing_certain(backgro
     assert np.mean(certain) < 0.05
 
 
-def test_the_confidence_limit_leaves_an_error_of_a_tenth():
-    """Calibrated probabilities, even from 0.5 to 1, are wrong one time in ten from 0.8 up."""
+def test_the_confidence_limit_leaves_an_error_of_15_percent():
+    """Calibrated probabilities, even from 0.5 to 1, are wrong 15 times in 100 from 0.7 up."""
     rng = np.random.default_rng(0)
     odds = rng.random(20_000)
     table, truths = np.column_stack([1 - odds, odds]), (rng.random(20_000) < odds).astype(int)
-    assert least_confidence(table, truths, np.ones(20_000)) == pytest.approx(0.8, abs=0.02)
+    assert least_confidence(table, truths, np.ones(20_000)) == pytest.approx(0.7, abs=0.02)
     assert least_confidence(table, rng.permutation(truths), np.ones(20_000)) == 1

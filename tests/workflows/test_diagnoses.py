@@ -74,6 +74,7 @@ def test_a_table_of_found_frames_is_not_replaced_unasked(study, tmp_path):
     (tmp_path / "t-found.csv").write_text("corrected by hand")
     command = ("train", "tissue", study / "diagnoses.csv", "-o", tmp_path / "t.model")
     assert "t-found.csv" in fail(*command, "--background", "epithelium")
+    assert "model's file" in fail(*command, "--background", "epithelium", "--found", command[-1])
     assert [path.name for path in tmp_path.iterdir()] == ["t-found.csv"]
 
 

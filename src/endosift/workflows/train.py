@@ -286,6 +286,8 @@ def run_training(
     dataset = labels.dataset(rows)
     if not (isinstance(recipe, TissueRecipe) and _has_foci(dataset, recipe.background)):
         found = None
+    elif found and output and found.resolve() == output.resolve():
+        raise InputError(f"{found}: is the model's file. Name another with `found`.")
     for path in filter(None, (output, found)):
         check_file(path, force=force)
         refuse_input(path, [*table_paths(labels.tables), *{row.path for row in rows}])

@@ -15,7 +15,7 @@ from endosift.models.tissue_encoders import Encoder, ImageEncoder
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.verdicts import SiteRule
 from endosift.pipeline.tasks import Progress, silent
-from endosift.training.classifiers import InnerFold, class_balanced, fit_calibrated, inner_folds
+from endosift.training.classifiers import InnerFold, fit_calibrated, inner_folds
 from endosift.training.dataset import Dataset, column
 from endosift.training.tissue.atlas import collect_atlas
 from endosift.training.tissue.discriminant import fit_balanced
@@ -209,7 +209,7 @@ def _novelty(encoder: Encoder, frames: TrainingSet, fit: _FrameFit) -> Novelty:
 def _frame_limit(frames: TrainingSet, fit: _FrameFit, rule: SiteRule) -> float:
     known = ~np.isnan(fit.held_out[:, 0]) & (fit.labels >= 0)
     # Frames that the search chose are easy to tell apart whatever they show; only sites can tell.
-    if not known.any() or (frames.somewhere.any() and rule.least_confidence >= 1):
+    sites_fail = frames.somewhere.any() and rule.least_confidence >= 1
+    if sites_fail or len(np.unique(fit.labels[known])) < 2:
         return 1.0
-    weights = class_balanced(fit.labels[known], frames.areas[known])
-    return least_confidence(fit.held_out[known], fit.labels[known], weights)
+    return least_confidence(fit.held_out[known], fit.labels[known], frames.areas[known])

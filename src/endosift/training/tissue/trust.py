@@ -9,9 +9,10 @@ from endosift._types import Array, Mask
 from endosift.models.novelty import Novelty
 from endosift.training.classifiers import even_sample, inner_folds
 
-_MOST_ERROR = 0.1
+# Held-out verdicts come from models of fewer patients, so the final model errs less than this.
+_MOST_ERROR, _SHARE_OF_ERROR = 0.15, 0.6
 _LEAST_KEPT = 0.1
-_CONFIDENCES = (0.7, 0.9)
+_CONFIDENCES = (0.6, 0.9)
 
 _N_FOLDS = 6
 _MOST_FRAMES = 3000
@@ -19,14 +20,15 @@ _MOST_AXES = 128
 _LEAST_VARIANCE = 0.003
 _FEW_FRAMES = 256
 _MOST_WIDENING = 1.5
+_HARMLESS_ERROR = 0.05
 
 
 def least_confidence(probabilities: Array, truths: Array, weights: Array) -> float:
-    """The probability from which held-out verdicts are wrong at most once in ten.
+    """The probability from which at most 15% of held-out verdicts are wrong.
 
-    It is raised further, but not past 0.9, until it halves the error. If no probability is that
-    safe it is 0.9, or 1 where the error is over half of that of guessing, as when the labels mean
-    nothing.
+    It is raised further, but not past 0.9, until it cuts the error by two fifths. If no probability
+    is that safe it is the median, or 1 where the error is over half of that of guessing, as when
+    the labels mean nothing.
     """
     order = np.argsort(-probabilities.max(axis=1), kind="stable")
     confidences = np.append(probabilities.max(axis=1)[order], 0)
@@ -38,12 +40,13 @@ def least_confidence(probabilities: Array, truths: Array, weights: Array) -> flo
         return float(np.nextafter(confidences[safe[-1] + 1], 1)) if safe.size else 1.0
 
     lowest, highest = _CONFIDENCES
-    # Among fewer than ten verdicts, a single error would break the limit.
+    # Among a handful of verdicts, a single error would break the limit.
     safe = max(lowest, limit(max(_MOST_ERROR, 1.01 / len(truths))))
     if safe <= confidences[0]:
-        halving = limit(errors[-1] / 2)
-        return safe if halving > confidences[0] else max(safe, min(highest, halving))
-    return highest if errors[-1] <= (1 - 1 / probabilities.shape[1]) / 2 else 1.0
+        stricter = limit(_SHARE_OF_ERROR * errors[-1])
+        return safe if stricter > confidences[0] else max(safe, min(highest, stricter))
+    beats_guessing = errors[-1] <= (1 - 1 / probabilities.shape[1]) / 2
+    return max(lowest, float(np.median(confidences))) if beats_guessing else 1.0
 
 
 def fit_novelty(
@@ -100,7 +103,7 @@ def _limit(distances: Array, labels: Array, patients: Array, wrong: Mask, share:
         return _MOST_WIDENING * quantile
     groups = np.unique(patients * (labels.max() + 1) + labels, return_inverse=True)[1]
     typical = np.bincount(groups, np.log(distances.clip(1e-9))) / np.bincount(groups)
-    is_harmless = wrong[distances >= np.quantile(distances, 0.8)].mean() < _MOST_ERROR / 2
+    is_harmless = wrong[distances >= np.quantile(distances, 0.8)].mean() < _HARMLESS_ERROR
     spread = typical.std(ddof=1) * np.sqrt(1 + 1 / n_patients)
     bound = np.exp(
         typical.mean() + spread * stdtrit(n_patients - 1, 0.995 if is_harmless else 0.95)

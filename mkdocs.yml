@@ -23,5 +23,5 @@ validation:
 nav:
   - index.md
   - Guides: [app.md, tutorial.md, sites.md, report.md, mosaics.md, labels.md, cohorts.md, raw-bundles.md, live.md, api.md]
-  - Methods: [frames.md, triage.md, tissue.md, papers.md, descriptors.md, evaluation.md, simulator.md]
+  - Methods: [field.md, frames.md, triage.md, tissue.md, papers.md, descriptors.md, evaluation.md, simulator.md]
   - Reference: [cli.md, reference.md, results.md, formats.md, cache.md, benchmarks.md, limits.md]

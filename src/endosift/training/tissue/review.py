@@ -113,7 +113,7 @@ def _on_patients(dataset: Dataset) -> list[str]:
 
 def _on_frames_left_out(dataset: Dataset, frames: TissueFrames) -> Iterator[str]:
     if frames.n_unlit:
-        yield f"Left out as black: {counted(frames.n_unlit, 'labelled frame')}."
+        yield f"Left out as black or unusable: {counted(frames.n_unlit, 'labelled frame')}."
     numbers, covered = (column(frames.examples, name) for name in ("recording", "covers_site"))
     n_rejected = np.bincount(numbers, covered & ~frames.kept)
     poor = np.flatnonzero(2 * n_rejected > np.bincount(numbers))

@@ -236,7 +236,7 @@ def test_analyze_gives_the_rows_of_the_table(tmp_path):
 
 def test_unrelated_images_are_not_taken_for_a_film(tmp_path):
     unrelated = write_folder(tmp_path / "unrelated", [film(1, seed=seed)[0] for seed in range(8)])
-    with pytest.raises(InputError, match=r"unrelated: only 0 of .*`stills`"):
+    with pytest.raises(InputError, match=r"unrelated: .* 0 of 7 sampled pairs .*`stills`"):
         endosift.analyze(unrelated)
     assert {result.quality for result in endosift.analyze(unrelated, stills=True)} == {
         "informative"

@@ -101,7 +101,7 @@ def test_a_cancelled_export_leaves_nothing(study, tmp_path):
 def test_exports_among_the_recordings_are_not_analysed_again(tmp_path):
     archive, results = tmp_path / "archive", tmp_path / "results"
     archive.mkdir()
-    clip = write_tiff(archive / "clip.tif", np.array(film(5, (96, 96))))
+    clip = write_tiff(archive / "clip.tif", np.array(film(5, (96, 96), grain=2)))
     succeed("analyze", archive, "-o", results, "--no-report")
     for name in ("clean.tif", "clean.mp4", "images"):
         endosift.export(clip, archive / name, results=results / "clip")

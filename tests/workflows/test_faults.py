@@ -67,7 +67,7 @@ def test_workers_end_with_a_parent_that_is_killed(started):
     script = f"""
 import os, time
 from endosift.pipeline.tasks import Workers
-with Workers(jobs=2)._executor(2) as (executor, _):
+with Workers(jobs=2)._executor(2) as (executor, *_):
     first = executor.submit(time.sleep, 0)
     executor.submit(time.sleep, 600)
     if {started}:

@@ -135,7 +135,7 @@ def values(row):
 def test_features_of_a_label_table_are_those_of_training(tmp_path):
     lines = ["path,label,patient,first_frame,last_frame"]
     for n, label in enumerate("abab"):
-        frames = film(5, shape=(132, 132), seed=n, grain=4 + 2 * (label == "a"))
+        frames = film(5, shape=(132, 132), seed=n, grain=3 + (label == "a"))
         write_tiff(tmp_path / f"{n}.tif", np.array(frames))
         lines.append(f"{n}.tif,{label},p{n},1,3")
     table, out = tmp_path / "labels.csv", tmp_path / "features.csv"

@@ -62,6 +62,7 @@ def _compressed(image: Array, quality: int) -> Array:
 
 
 def _stretched(image: Array, mask: Mask) -> Array:
-    low, high = np.percentile(image[mask], [0.5, 99.5]).astype(np.float32)
+    levels = np.sort(image[mask])
+    low, high = levels[int(0.005 * levels.size)], levels[-1 - int(0.005 * levels.size)]
     stretched: Array = np.clip((image - low) / max(high - low, np.float32(1e-3)), 0, 1) * mask
     return stretched

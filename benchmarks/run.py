@@ -1,7 +1,6 @@
 """Time endosift beside its peers on one thread, and print Markdown tables.
 
-python benchmarks/run.py [features coding bundle models commands scale archive mosaics app
-                          reading versions]
+python benchmarks/run.py [GROUP...]
 """
 
 import os

@@ -102,9 +102,15 @@ def test_a_label_after_an_undo_is_for_one_frame(report, tmp_path):
     assert ranges(report, tmp_path) == [(0, 1, "noise"), (30, 31, "unsure")]
 
 
-@both_browsers
-def test_a_double_click_gives_one_label_and_a_drag_a_range(report):
+# Not in Firefox, to which Playwright sends a double click as two single ones.
+def test_a_double_click_gives_one_label(report):
     report.locator("#label-buttons").get_by_text("noise").dblclick()
+    report.reload()
+    expect(report.locator("#label-counts")).to_have_text("noise: 1 frame")
+
+
+@both_browsers
+def test_a_drag_selects_a_range(report):
     box = report.locator("#track").bounding_box()
     report.mouse.move(box["x"] + box["width"] * 3.5 / 16, box["y"] + 9)
     report.mouse.down()
@@ -113,7 +119,7 @@ def test_a_double_click_gives_one_label_and_a_drag_a_range(report):
     press(report, "m")
     expect(report.locator("#label-status")).to_have_text("Labelled motion: frames 4 to 7.")
     report.reload()
-    expect(report.locator("#label-counts")).to_have_text("noise: 1 framemotion: 2 frames")
+    expect(report.locator("#label-counts")).to_have_text("motion: 2 frames")
 
 
 def test_labels_saved_by_the_first_release_are_found(report):

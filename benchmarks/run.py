@@ -30,7 +30,7 @@ def main() -> None:
             print(HEADER)
             for case in module.cases():
                 ours, peer = measure(case.ours, case.peer)
-                print(row(case.work, ours, case.peer_name, peer, case.target), flush=True)
+                print(row(case.work, ours, case.peer_name, peer), flush=True)
         for line in getattr(module, "lines", tuple)():
             print(line, flush=True)
 

@@ -177,7 +177,15 @@ def test_any_depth_is_screened_alike(scale):
     assert_only_tissue([s._replace(pixels=s.pixels * scale) for s in screens], least=0.75)
 
 
-def test_a_field_that_is_set_is_used_as_it_is():
+@pytest.mark.parametrize("stills", [False, True])
+def test_text_is_blanked_in_a_field_that_is_set(stills):
+    screens = on_screen(captions=[NAME])
+    x, y = shown(screens).fields[0].centre
+    seen = assert_only_tissue(screens, least=0.75, field=f"{x},{y},204", stills=stills)
+    assert {(field.kind, field.diameter) for field in seen.fields} == {("disc", 204)}
+
+
+def test_the_full_field_keeps_every_pixel():
     fields = shown(on_screen(captions=[NAME]), field="full").fields
     assert all(field.mask.all() for field in fields)
 

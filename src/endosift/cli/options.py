@@ -95,8 +95,8 @@ read_options = together(
     click.option(
         "--field",
         metavar="X,Y,D",
-        help="Use this disc, or LEFT,TOP,WIDTH,HEIGHT, or full, exactly as given: text on it is "
-        "not blanked. [default: found]",
+        help="Use this disc, or LEFT,TOP,WIDTH,HEIGHT, less any text on it. full keeps every "
+        "pixel, text included. [default: found]",
     ),
     pixel_size,
     click.option(

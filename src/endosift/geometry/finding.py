@@ -97,7 +97,7 @@ class SeveralPicturesError(InputError):
         fields = " or ".join(outline.setting for outline in self.outlines)
         return (
             f"the frames hold {len(self.outlines)} moving pictures, and any could be the tissue. "
-            f"Set `field` to {fields}. A field that is set is shown whole, with any text on it."
+            f"Set `field` to {fields}."
         )
 
 

@@ -36,13 +36,15 @@ class ScreenedFrame(NamedTuple):
 
 
 def field_within(outline: Outline, text: Collection[Box], settings: Settings) -> Field | None:
-    """The field that is left around text, or None if too little is. One that is set stays whole."""
-    if settings.field is not None:
-        field = given_field(settings.field, outline.mask.shape)
-    elif text and _is_mostly_text(outline, text):
+    """The field that is left around text, or None if too little is."""
+    if text and _is_mostly_text(outline, text):
         return None
-    else:
+    if settings.field is None:
         field = outline.field(text)
+    else:
+        given = given_field(settings.field, outline.mask.shape)
+        field = given.restricted(without(outline.mask, text)[given.box])
+        field.size, field.text = given.size, sorted(text)
     field.pitch = settings.pitch or field.pitch
     if settings.scale_bar and outline.bar_length:
         field.pixel_size = settings.scale_bar / outline.bar_length
@@ -78,8 +80,8 @@ class _Segment:
 
     def field(self, lines: frozenset[Box]) -> Field | None:
         """Without the text that was known when a frame came, and what has been found since."""
-        is_given = self._settings.field is not None
-        return self._field_without(frozenset() if is_given else lines | self.text.lines)
+        text = lines | self.text.lines if self._settings.blanks_text else frozenset()
+        return self._field_without(text)
 
 
 @dataclass(slots=True)
@@ -192,7 +194,7 @@ class StillScreening(Stage[PushedFrame, ScreenedFrame]):
         return measured(outline, pixels, self._settings)
 
     def _texts(self, stills: list[OutlinedFrame]) -> list[list[Box]]:
-        if self._settings.field is not None:
+        if not self._settings.blanks_text:
             return [[] for _ in stills]
         pictures = [(still.pixels, still.outline.mask) for still in stills]
         return shared_text(pictures, [find_text(*picture) for picture in pictures])

@@ -18,7 +18,7 @@ class Settings(Checked):
         The frames are unrelated: each has its own field, and nothing temporal applies.
     field : str, optional
         `X,Y,DIAMETER`, `LEFT,TOP,WIDTH,HEIGHT` or `full`, in place of the field that is found.
-        It is used exactly as it is given, so text on it is not blanked.
+        Text on it is still blanked, except with `full`, which keeps every pixel.
     pixel_size : float, optional
         Micrometres per pixel.
     pitch : float, optional
@@ -64,6 +64,11 @@ class Settings(Checked):
     def hints(self) -> Hints:
         """Those that the readers need."""
         return Hints(self.fps, self.pixel_size, self.width, self.channel, self.plane, self.stills)
+
+    @property
+    def blanks_text(self) -> bool:
+        """Whether burnt-in text is taken out of the field, as it is unless that is `full`."""
+        return self.field is None or bool(parse_field(self.field))
 
     def voting(self, model_window: int) -> Voting:
         """How frames vote, given the window that the tissue model asks for."""

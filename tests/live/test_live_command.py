@@ -4,12 +4,14 @@ import signal
 import socket
 import sys
 from pathlib import Path
+from threading import Event
 from time import perf_counter
 
 import numpy as np
 import pytest
 from commands import fail, read_json, succeed
 from commands import run as invoke
+from films import film
 from live_runs import add_images, live_process, next_rows, note_with, simulated
 from sample_files import write_pages
 
@@ -65,6 +67,27 @@ def test_a_source_that_outruns_the_analysis_has_frames_dropped_and_says_so():
     assert state.counts["dropped"] > 0
     assert results[-1].quality != "dropped"
     assert any(note.startswith("Falling behind") for note in notes)
+
+
+def test_frames_are_not_neighbours_across_a_stall():
+    frames, resumed = film(40), Event()
+
+    class TwoSites(Source):
+        def arrivals(self, stop):
+            for number, pixels in enumerate(frames):
+                if number == 36:
+                    resumed.wait(60)
+                yield Arrival(pixels, perf_counter(), can_wait=True)
+
+    state, delivered = LiveState([]), []
+
+    def sink(deliveries):
+        delivered.extend(deliveries)
+        if len(delivered) == 35 and state.status == "stalled":
+            resumed.set()
+
+    Session(endosift.Analyzer(), state, [sink]).run(TwoSites(), 60, lambda: False)
+    assert [each.frame.before is None for each in delivered[34:38]] == [False, False, True, False]
 
 
 def test_a_failure_leaves_the_frames_before_it_in_complete_tables(tmp_path):

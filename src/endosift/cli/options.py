@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from endosift.errors import InputError
+from endosift.io import TABLE_SUFFIXES
 
 if TYPE_CHECKING:
     from endosift.pipeline.recordings import Analysis, ReadOptions
@@ -19,13 +20,12 @@ _Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path)
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 # Spelt out here, since the module that defines them imports NumPy.
 _METHODS = ("default", "deep", "bow", "sc", "llc", "lsc", "silbp", "lbp", "glcm")
 _FURTHER_VALUES: dict[str, Callable[[str], bool]] = {
     "--method": lambda word: word.lower() in _METHODS,
-    "--labels": lambda word: word.lower().endswith(_TABLE_SUFFIXES),
-    "--scores": lambda word: word.lower().endswith(_TABLE_SUFFIXES),
+    "--labels": lambda word: word.lower().endswith(TABLE_SUFFIXES),
+    "--scores": lambda word: word.lower().endswith(TABLE_SUFFIXES),
 }
 
 

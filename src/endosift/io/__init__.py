@@ -1,0 +1,3 @@
+"""Recordings, label tables, model files and outputs."""
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")

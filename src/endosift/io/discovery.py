@@ -10,6 +10,7 @@ from pathlib import Path
 
 from endosift._wording import counted
 from endosift.errors import InputError
+from endosift.io import TABLE_SUFFIXES
 from endosift.io.addresses import address_of, on_disk
 from endosift.io.files import NoPictureError, has_suffix, in_natural_order, is_clutter, list_folder
 from endosift.io.folder import Listing, addresses_in
@@ -19,7 +20,8 @@ from endosift.io.writers import EXPORT_MARK, is_exported_file
 
 _LOG = logging.getLogger("endosift")
 _COMPANIONS = {
-    *(".csv", ".tsv", ".xlsx", ".xls", ".ods", ".txt", ".md", ".json", ".html", ".pdf", ".xml"),
+    *TABLE_SUFFIXES,
+    *(".md", ".json", ".html", ".pdf", ".xml"),
     *(".doc", ".docx", ".pptx", ".log", ".ini", ".yaml", ".yml", ".toml", ".py", ".ipynb", ".m"),
     *(".model", ".bundle", ".lnk"),
 }

@@ -12,6 +12,7 @@ from endosift.errors import InputError, naming
 from endosift.features.cooccurrence import MEASURES
 from endosift.features.local import LOCAL_DESCRIPTORS
 from endosift.geometry.view import View
+from endosift.io import TABLE_SUFFIXES
 from endosift.io.addresses import on_disk
 from endosift.io.atomic import check_file, refuse_input
 from endosift.io.discovery import find_recordings
@@ -30,7 +31,6 @@ from endosift.pipeline.tasks import Progress, Workers, silent
 from endosift.training.dataset import Dataset
 
 _PLACE = ("recording", "frame", "time", "file", "repeat_of")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _LABELS = ("label", "patient", "quality")
 
 
@@ -55,7 +55,7 @@ def write_features(
         raise InputError(f"{output}: the table is written as CSV. Name a .csv file.")
     check_file(output, force=force)
     describe = _Describer(descriptor, texture or TextureSettings())
-    tables = [Path(each) for each in inputs if Path(each).suffix.lower() in _TABLE_SUFFIXES]
+    tables = [Path(each) for each in inputs if Path(each).suffix.lower() in TABLE_SUFFIXES]
     if tables and len(tables) < len(inputs):
         raise InputError(f"{tables[0]}: give label tables or recordings, not both.")
     warnings: list[str] = []

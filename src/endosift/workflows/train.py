@@ -17,7 +17,6 @@ from endosift.io.atomic import check_file, refuse_input
 from endosift.io.label_row import UNSURE
 from endosift.io.labels import LabelRow, LabelRows, LabelTables, read_labels, table_paths
 from endosift.io.tables import write_table
-from endosift.models.loading import as_bundle
 from endosift.models.tissue_recipes import TissueRecipe
 from endosift.models.triage import TriageModel, TriageRecipe
 from endosift.pipeline.recordings import ReadOptions
@@ -68,11 +67,9 @@ class Labels:
         cancel: threading.Event | None = None,
     ) -> Self:
         """From the arguments that `train` and `evaluate` share, which `train` describes."""
-        settings = settings or Settings()
-        settings = replace(settings, stills=stills or settings.stills)
         return cls(
             list(labels) if isinstance(labels, Iterator) else labels,
-            ReadOptions(settings, as_bundle(bundle)),
+            ReadOptions.given(settings, stills, bundle),
             Workers(jobs, scheduler),
             monitor(progress, cancel),
             patient_from,

@@ -76,7 +76,6 @@ def fit_encoders(
 def encode_frames(
     dataset: Dataset,
     encoders: Sequence[Encoder],
-    triage: object = None,
     *,
     unlabelled: bool = False,
 ) -> TissueFrames:

@@ -3,9 +3,10 @@
 import pickle
 import threading
 
+import cv2
 import numpy as np
 import pytest
-from commands import fail, succeed
+from commands import fail, run, succeed
 from films import disc, film
 from sample_files import write_tiff
 
@@ -158,3 +159,14 @@ def test_features_of_a_label_table_are_those_of_training(tmp_path):
     assert values(next(iter(read_table(out)))) == pytest.approx(expected[0], abs=1e-4)
     mixed = (table, tmp_path / "0.tif", "--descriptor", "lbp", "-o", tmp_path / "mixed.csv")
     assert "not both" in fail("features", *mixed)
+
+
+def test_features_of_a_label_table_name_a_damaged_image(tmp_path):
+    for n, pixels in enumerate(film(3)):
+        cv2.imwrite(str(tmp_path / f"{n}.png"), pixels)
+    (tmp_path / "1.png").write_bytes((tmp_path / "1.png").read_bytes()[:2000])
+    table, out = tmp_path / "labels.csv", tmp_path / "features.csv"
+    table.write_text("path,label,patient\n0.png,a,p\n1.png,a,p\n2.png,b,q\n")
+    ran = run("features", table, "--descriptor", "entropy", "-o", out)
+    assert ran.exit_code == 0 and "1.png: is damaged" in ran.stderr
+    assert [row["recording"] for row in read_table(out)] == ["0.png", "2.png"]

@@ -63,7 +63,8 @@ def write_features(
         labels = read_labels(tables, opener=read_options.open)
         warnings += labels.warnings
         refuse_input(output, [*tables, *{row.path for row in labels}])
-        rows = _labelled_rows(Dataset.of(labels, read_options, Workers(1), progress), describe)
+        dataset = Dataset.of(labels, read_options, Workers(1), progress)
+        rows = _labelled_rows(dataset, describe, warnings)
     else:
         paths = find_recordings(inputs, stills=read_options.settings.stills)
         refuse_input(output, map(on_disk, paths))
@@ -148,7 +149,9 @@ def _rows(
     warnings += recording.warnings
 
 
-def _labelled_rows(dataset: Dataset, describe: _Describer) -> Iterator[dict[str, Any]]:
+def _labelled_rows(
+    dataset: Dataset, describe: _Describer, warnings: list[str]
+) -> Iterator[dict[str, Any]]:
     describe.fit_scale(dataset)
     for recording in dataset.recordings:
         dataset.progress("Describing frames", recording.number, len(dataset.recordings))
@@ -160,3 +163,4 @@ def _labelled_rows(dataset: Dataset, describe: _Describer) -> Iterator[dict[str,
                 cells = (*place, example.label, patient, row.quality)
                 values = describe(frame.view) if frame else {}
                 yield dict(zip((*_PLACE, *_LABELS), cells, strict=True)) | values
+        warnings += dict.fromkeys(recording.warnings)
